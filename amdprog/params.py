@@ -18,6 +18,13 @@ from pydantic import (
 from amdprog import __version__
 
 Share = Annotated[float, Field(ge=0, le=1)]
+TrainedOn = Literal["simulated", "clinical"]
+Method = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d"]
+BSCAN_METHODS = ("barlow", "vicreg")
+VIDEO_METHODS = ("i3d", "x3d")
+POOLED_METHODS = BSCAN_METHODS + VIDEO_METHODS
+"""Their features tell B-scans apart, but not places within one."""
+GROUPS = ("low", "moderate", "high")
 HORIZONS_MONTHS = (0, 6, 12, 18)
 MAX_MONTHS = HORIZONS_MONTHS[-1]
 DAYS_PER_MONTH = 365.25 / 12

@@ -1,5 +1,6 @@
 """A study folder: its parameters, and where each stage keeps its outputs."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -43,6 +44,18 @@ class Study:
                 "Go to a study folder, or make one with `amdprog init DIR`."
             )
         return cls(root, read_params(root / PARAMS))
+
+    @property
+    def work(self) -> Path:
+        """A queued experiment runs in a folder that DVC throws away, so it works in the study's."""
+        workspace = Path(os.environ.get("DVC_ROOT", self.root))
+        return (workspace if (workspace / PARAMS).is_file() else self.root) / WORK
+
+    def made_by(self, stage: str, output: Path) -> Path:
+        """Where an earlier stage's output lies."""
+        if not (path := self.root / output).exists():
+            raise InputError(f"{path}: not there yet. Run `dvc repro`, or `amdprog {stage}` first.")
+        return path
 
     def require_installed_version(self) -> None:
         """DVC sees the package only through this parameter, so it must tell the truth."""

@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from amdprog.params import GROUPS
+
 HeadName = Literal["survival", "paper"]
-GROUPS = ("low", "moderate", "high")
 MAY_HAVE_CONVERTED = "may have converted"
 Floats = NDArray[np.float64]
 

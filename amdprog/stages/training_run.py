@@ -1,7 +1,6 @@
 """What the training stages share: a folder for unfinished work, `torchrun`, and a clean stop."""
 
 import hashlib
-import os
 import shutil
 import signal
 import sys
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 from amdprog.progress import console
 from amdprog.source_code import code_digest
 from amdprog.stages.work import digest
-from amdprog.study import PARAMS, WORK, Study
+from amdprog.study import Study
 from amdprog.training import processes
 from amdprog.training.steps import follow
 
@@ -36,18 +35,12 @@ def training_run(
         if leads := processes.rank() == 0:
             data = [_content(study.root / path) for path in inputs]
             key = digest(study.params.model_dump(include={*settings}), data, code_digest())
-            with _stopping_cleanly(stage), _claimed(_home(study) / WORK / stage / key) as folder:
+            with _stopping_cleanly(stage), _claimed(study.work / stage / key) as folder:
                 yield folder
         else:
             follow()
     if not leads:
         sys.exit()
-
-
-def _home(study: Study) -> Path:
-    """A queued experiment runs in a folder that DVC throws away, so it keeps work in the study."""
-    workspace = Path(os.environ.get("DVC_ROOT", study.root))
-    return workspace if (workspace / PARAMS).is_file() else study.root
 
 
 def _content(file: Path) -> str | None:
