@@ -19,9 +19,10 @@ from amdprog import __version__
 
 Share = Annotated[float, Field(ge=0, le=1)]
 TrainedOn = Literal["simulated", "clinical"]
+HeadName = Literal["survival", "paper", "multilabel"]
 Method = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d"]
-BSCAN_METHODS = ("barlow", "vicreg")
-VIDEO_METHODS = ("i3d", "x3d")
+BSCAN_METHODS: tuple[Method, ...] = ("barlow", "vicreg")
+VIDEO_METHODS: tuple[Method, ...] = ("i3d", "x3d")
 POOLED_METHODS = BSCAN_METHODS + VIDEO_METHODS
 """Their features tell B-scans apart, but not places within one."""
 GROUPS = ("low", "moderate", "high")
@@ -65,6 +66,7 @@ class TableParams(Section):
     sheet: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     injection_without_namd: Literal["converted", "censored"] | None = None
+    shifted_dates: bool = False
 
 
 class SplitParams(Section):
@@ -111,6 +113,17 @@ class PreprocessParams(Section):
     max_failed: Share = 0.2
 
 
+class ResNetParams(Section):
+    """The encoder of Barlow Twins and VICReg."""
+
+    depth: Literal[18, 34, 50] = 50
+    channels: PositiveInt = 64
+
+    @property
+    def features(self) -> int:
+        return self.channels * (32 if self.depth == 50 else 8)
+
+
 class NetworkParams(Section):
     """The encoder and decoders. Channels double with each block, starting from `channels`."""
 
@@ -118,6 +131,7 @@ class NetworkParams(Section):
     blocks: Annotated[int, Field(ge=2, le=6)] = 5
     features: PositiveInt = 64
     scaling: Literal["rms", "l2"] = "rms"
+    resnet: ResNetParams = ResNetParams()
 
     @property
     def stride(self) -> tuple[int, int, int]:
@@ -166,7 +180,21 @@ class MorphLossParams(Section):
     sparse: NonNegativeFloat = 1e-5
 
 
+class TwinsParams(Section):
+    """What Barlow Twins and VICReg have in place of `pretrain`'s own. A batch is of B-scans."""
+
+    batch_size: Annotated[int, Field(ge=4)] = 128
+    max_gap_months: PositiveFloat = 18.0
+    projector: PositiveInt = 4096
+
+
+class KineticsParams(Section):
+    file: Path | None = None
+    sha256: str | None = None
+
+
 class PretrainParams(Schedule):
+    method: Method = "morph"
     epochs: PositiveInt = 160
     steps_per_epoch: PositiveInt = 2000
     batch_size: PositiveInt = 1
@@ -177,6 +205,8 @@ class PretrainParams(Schedule):
     validation_pairs: PositiveInt = 640
     comparator_decay: Share = 0.99
     loss: MorphLossParams = MorphLossParams()
+    twins: TwinsParams = TwinsParams()
+    kinetics: KineticsParams = KineticsParams()
 
 
 class EndToEndParams(Schedule):
@@ -199,13 +229,16 @@ class TtcParams(Schedule):
     equation 6, belong to the paper's head.
     """
 
-    head: Literal["survival", "paper"] = "survival"
+    head: HeadName = "survival"
     encoder: Literal["frozen", "finetune", "scratch"] = "frozen"
+    train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    untrained_rival: bool = True
     views: PositiveInt = 8
     detection_prior: PositiveFloat = 16.0
     forecast_prior: PositiveFloat = 2.0
     hidden: PositiveInt = 1024
     centre: bool = True
+    slope: Literal["entropy", "separate"] = "entropy"
     epochs: PositiveInt = 400
     steps_per_epoch: PositiveInt = 500
     batch_size: PositiveInt = 16
@@ -228,6 +261,9 @@ class GroupParams(Section):
         if any(low >= high for low, high in (self.survival, self.paper)):
             raise ValueError("the first cut must lie below the second.")
         return self
+
+    def cuts(self, head: HeadName) -> tuple[float, float]:
+        return self.paper if head == "paper" else self.survival
 
 
 class CvaeParams(Section):
@@ -302,4 +338,6 @@ class Params(Section):
                     f"crop.{name} is {size}, but with network.blocks at {self.network.blocks} "
                     f"it must be a multiple of {stride}."
                 )
+        if self.pretrain.method == "genesis" and self.network.blocks < 3:
+            raise ValueError("the U-Net of genesis needs network.blocks of at least 3.")
         return self

@@ -26,7 +26,11 @@ MODEL = Path("models/model.safetensors")
 FORECAST_MODEL = Path("models/forecast.safetensors")
 FORECASTS = Path("data/forecasts")
 REPORTS = Path("reports")
+COMPARISON = REPORTS / "comparison"
 WORK = Path(".work")
+
+# The versions whose finished stages this one would only repeat, but for rounding.
+_SAME_RESULTS = ("0.1.0", __version__)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Study:
 
     def require_installed_version(self) -> None:
         """DVC sees the package only through this parameter, so it must tell the truth."""
-        if self.params.amdprog_version != __version__:
+        if self.params.amdprog_version not in _SAME_RESULTS:
             raise InputError(
                 f"{self.root / PARAMS}: the study is at amdprog {self.params.amdprog_version}, and "
                 f"{__version__} is installed. Set amdprog_version to {__version__}, so that "

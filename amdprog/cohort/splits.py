@@ -80,6 +80,14 @@ def make_folds(ttc_visits: pd.DataFrame, settings: SplitParams, seed: int) -> li
     return folds
 
 
+def with_less_training(fold: Fold, ttc_visits: pd.DataFrame, share: float, seed: int) -> Fold:
+    """Keep this share of each stratum of the training patients. Nothing else decides who."""
+    training = ttc_visits[ttc_visits["patient"].isin(fold.train)]
+    strata = _strata(training, seed, "train share")
+    kept = (stratum[: max(1, round(share * len(stratum)))] for stratum in strata)
+    return Fold(frozenset(chain(*kept)), fold.validation, fold.test)
+
+
 def paired_patients(visits: pd.DataFrame) -> set[str]:
     """The patients with two scans of one eye close enough in time to pretrain on."""
     scanned = visits[visits["scan"].notna()]

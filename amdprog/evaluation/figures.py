@@ -83,12 +83,18 @@ def brief_figures(task: Task, predicted: Floats) -> dict[str, Estimate]:
 def comparison(task: Task, model: Floats, rival: Floats) -> Figures:
     """The model's AUC less the rival's, on the same resamples of patients."""
     differences = task.auc_draws(model) - task.auc_draws(rival)
-    lead = estimate(differences, task.reason)
-    per_scan = delong_p_value(task.outcome, model, rival)
-    unknown = task.reason or "too few scans differ in rank"
+    return lead(differences, task.outcome, model, rival, task.reason)
+
+
+def lead(
+    differences: Floats, outcome: Floats, model: Floats, rival: Floats, reason: str | None = None
+) -> Figures:
+    """Both tests of a difference in AUC: from its draws, and DeLong's from the scores."""
+    found, per_scan = estimate(differences, reason), delong_p_value(outcome, model, rival)
+    unknown = reason or "too few scans differ in rank"
     return {
-        "model_lead": lead,
-        "model_lead_p": Plain(p_value(differences), lead.reason),
+        "model_lead": found,
+        "model_lead_p": Plain(p_value(differences), found.reason),
         "per_scan_delong_p": Plain(per_scan, unknown if per_scan is None else None),
     }
 
@@ -98,10 +104,30 @@ def paper_figures(months: int, scans: pd.DataFrame, resamples: Resamples) -> Fig
 
     A fold that lacks a class is left out, and `folds` counts the others.
     """
+    reason = missing_class(outcome_at(scans, months), months) or "no fold has both outcomes"
+    figures: Figures = {}
+    for name, by_fold in _paper_draws(months, scans, resamples).items():
+        values = by_fold[np.isfinite(by_fold[:, 0]), 0]
+        figures[name] = estimate(_mean_over_folds(by_fold), reason)
+        figures["folds"] = Plain(len(values))
+        if "fold" in scans:
+            figures[f"{name}:sd"] = (
+                Plain(float(values.std(ddof=1)))
+                if len(values) > 1
+                else Plain(None, "fewer than two folds have both outcomes")
+            )
+    return figures
+
+
+def paper_auc_draws(months: int, scans: pd.DataFrame, resamples: Resamples) -> Floats:
+    return _mean_over_folds(_paper_draws(months, scans, resamples)["auc"])
+
+
+def _paper_draws(months: int, scans: pd.DataFrame, resamples: Resamples) -> dict[str, Floats]:
+    """Each figure as (folds, draws)."""
     outcome, p = outcome_at(scans, months), scans[f"p_{months}m"].to_numpy(float)
     fold = pd.factorize(scans["fold"])[0] if "fold" in scans else np.zeros(len(scans))
     folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
-    names = ["auc", "balanced_accuracy"] if "threshold" in scans else ["auc"]
     positive = _positive(scans, months) if "threshold" in scans else None
 
     def of_fold(rows: np.ndarray, weights: Floats) -> list[Floats]:
@@ -111,20 +137,11 @@ def paper_figures(months: int, scans: pd.DataFrame, resamples: Resamples) -> Fig
         return [auc, sensitivity_specificity(outcome[rows], positive[rows], weights).mean(axis=0)]
 
     draws = resamples.apply(lambda w: np.stack([of_fold(rows, w[rows]) for rows in folds], axis=1))
-    reason = missing_class(outcome, months) or "no fold has both outcomes"
-    figures: Figures = {}
-    for name, by_fold in zip(names, draws, strict=True):
-        defined = np.isfinite(by_fold)
-        figures[name] = estimate(ratio(np.nansum(by_fold, axis=0), defined.sum(axis=0)), reason)
-        figures["folds"] = Plain(int(defined[:, 0].sum()))
-        if "fold" in scans:
-            values = by_fold[defined[:, 0], 0]
-            figures[f"{name}:sd"] = (
-                Plain(float(values.std(ddof=1)))
-                if len(values) > 1
-                else Plain(None, "fewer than two folds have both outcomes")
-            )
-    return figures
+    return dict(zip(("auc", "balanced_accuracy"), draws, strict=False))
+
+
+def _mean_over_folds(by_fold: Floats) -> Floats:
+    return ratio(np.nansum(by_fold, axis=0), np.isfinite(by_fold).sum(axis=0))
 
 
 def counts(outcome: Floats) -> Figures:

@@ -5,21 +5,25 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from amdprog.networks.paper_head import PaperHead
+from amdprog.networks.paper_head import MultilabelHead, PaperHead, Shape
+from amdprog.networks.pooled_head import PooledHead
 from amdprog.networks.survival import SurvivalHead, SurvivalRegression, compose
 from amdprog.params import CropParams, NetworkParams, TtcParams
 
-Head = PaperHead | SurvivalHead
+Head = SurvivalHead | PaperHead | MultilabelHead | PooledHead
 H = TypeVar("H", bound=Head | SurvivalRegression)
 
 
-def feature_shape(crop: CropParams, network: NetworkParams) -> tuple[int, int, int, int]:
+def feature_shape(crop: CropParams, network: NetworkParams) -> Shape:
+    """Of Morph-SSL's encoder."""
     bscans, rows, ascans = (n // step for n, step in zip(crop.shape, network.stride, strict=True))
     return 2 * network.features, bscans, rows, ascans
 
 
-def build_head(shape: tuple[int, int, int, int], settings: TtcParams) -> Head:
-    return PaperHead(shape, settings) if settings.head == "paper" else SurvivalHead(shape)
+def build_head(shape: Shape, settings: TtcParams) -> Head:
+    if settings.head == "survival":
+        return SurvivalHead(shape)
+    return (PaperHead if settings.head == "paper" else MultilabelHead)(shape, settings)
 
 
 def with_month_zero(months: Tensor) -> Tensor:
@@ -63,5 +67,8 @@ class Forecaster(nn.Module, Generic[H]):
 
     def forward(self, features: Tensor, months: Tensor) -> Tensor:
         """(scans, times), for `months` of shape (times,) or (scans, times)."""
-        p: Tensor = self.calibration(self.head(features, with_month_zero(months)), months)
-        return p
+        return self.calibrated(self.head(features, with_month_zero(months)), months)
+
+    def calibrated(self, p: Tensor, months: Tensor) -> Tensor:
+        """Calibration would hide that a multi-label head's p falls, which its ablation counts."""
+        return p[:, 1:] if isinstance(self.head, MultilabelHead) else self.calibration(p, months)

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.params import MAX_MONTHS, TtcParams
+from amdprog.params import HORIZONS_MONTHS, MAX_MONTHS, TtcParams
+
+Shape = tuple[int, int, int, int]
+"""Of one scan's features: channels, B-scans, depth, A-scans."""
 
 _MIN_SLOPE = 0.05
 
@@ -12,6 +15,11 @@ _MIN_SLOPE = 0.05
 def conversion_logit(a: Tensor, b: Tensor, t: Tensor) -> Tensor:
     """Equation 4, before its sigmoid."""
     return (t - b) / (a + _MIN_SLOPE)
+
+
+def conversion_curve(a: Tensor, b: Tensor, months: Tensor) -> Tensor:
+    """Equation 4, as (scans, times)."""
+    return conversion_logit(a[:, None], b[:, None], months.double() / MAX_MONTHS).sigmoid()
 
 
 def classification_loss(a: Tensor, b: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
@@ -30,52 +38,101 @@ def classification_loss(a: Tensor, b: Tensor, t_minus: Tensor, t_plus: Tensor) -
     return F.binary_cross_entropy_with_logits(logits, labels.to(a.dtype), known.to(a.dtype))
 
 
-class PaperHead(nn.Module):
-    """Three 1×1×1 convolutions give a saliency map M: b comes from its mean, a from its entropy.
+def curve_loss(a: Tensor, b: Tensor, t_minus: Tensor, t_plus: Tensor, penalty: float) -> Tensor:
+    """The first two terms of equation 6, for T⁻ and T⁺ in months."""
+    fit = classification_loss(a, b, t_minus / MAX_MONTHS, t_plus / MAX_MONTHS)
+    return fit + penalty * a.square().mean()
 
-    `centre` stays 0 in the paper's own version.
-    """
+
+class _MapHead(nn.Module):
+    """1×1×1 convolutions on features less their `centre`, which is 0 in the paper's version."""
 
     centre: Tensor
 
-    def __init__(self, shape: tuple[int, int, int, int], settings: TtcParams) -> None:
+    def __init__(self, shape: Shape, hidden: int) -> None:
         super().__init__()
-        self.settings = settings
         self.register_buffer("centre", torch.zeros(shape))
-        widths = (shape[0], settings.hidden, settings.hidden, 1)
         self.layers = nn.Sequential()
-        for inputs, outputs, activation in zip(
-            widths[:-1], widths[1:], (nn.ELU(), nn.ELU(), nn.Softplus()), strict=True
-        ):
-            self.layers.extend(
-                [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), activation]
-            )
+        self._add_layer(shape[0], hidden, nn.ELU())
+        self._add_layer(hidden, hidden, nn.ELU())
+
+    def maps(self, features: Tensor) -> Tensor:
+        """(scans, maps, B-scans, depth, A-scans)."""
+        places = (features - self.centre).movedim(1, -1)
+        maps: Tensor = self.layers(places.flatten(0, -2)).view(*places.shape[:-1], -1)
+        return maps.movedim(-1, 1).float()
+
+    def _add_layer(self, inputs: int, outputs: int, activation: nn.Module) -> None:
+        linear = nn.Linear(inputs, outputs, bias=False)
+        self.layers.extend([linear, nn.BatchNorm1d(outputs), activation])
+
+
+class PaperHead(_MapHead):
+    """b comes from the mean of a saliency map M, and a from its entropy.
+
+    With `slope: separate`, a comes from the mean of a second map (table I, row 7).
+    """
+
+    def __init__(self, shape: Shape, settings: TtcParams) -> None:
+        super().__init__(shape, settings.hidden)
+        self.settings = settings
+        self._add_layer(settings.hidden, 1 if settings.slope == "entropy" else 2, nn.Softplus())
         self.log_alphas = nn.Parameter(torch.zeros(2))
 
     def saliency(self, features: Tensor) -> Tensor:
         """M: (scans, B-scans, depth, A-scans)."""
-        places = (features - self.centre).movedim(1, -1)
-        saliency: Tensor = self.layers(places.flatten(0, -2)).view(places.shape[:-1])
-        return saliency.float()
+        return self.maps(features)[:, 0]
 
-    def slope_and_time(self, saliency: Tensor) -> tuple[Tensor, Tensor]:
+    def slope_and_time(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """a and b, each (scans,)."""
         alpha_1, alpha_2 = self.log_alphas.exp()
-        saliency = saliency.flatten(1).clamp(min=1e-12)
-        shares = saliency / saliency.sum(dim=1, keepdim=True)
-        entropy = -(shares * shares.log()).sum(dim=1)
-        return (alpha_2 * entropy).sigmoid(), 1 / (alpha_1 * saliency.mean(dim=1))
+        saliency = maps[:, 0].flatten(1).clamp(min=1e-12)
+        if self.settings.slope == "entropy":
+            shares = saliency / saliency.sum(dim=1, keepdim=True)
+            spread = -(shares * shares.log()).sum(dim=1)
+        else:
+            spread = maps[:, 1].flatten(1).mean(dim=1)
+        return (alpha_2 * spread).sigmoid(), 1 / (alpha_1 * saliency.mean(dim=1))
 
     def forward(self, features: Tensor, months: Tensor) -> Tensor:
-        a, b = self.slope_and_time(self.saliency(features))
-        return conversion_logit(a[:, None], b[:, None], months.double() / MAX_MONTHS).sigmoid()
+        return conversion_curve(*self.slope_and_time(self.maps(features)), months)
 
     def loss(self, features: Tensor, retina: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
         """Equation 6. `retina` is the mask R̂ at the size of M."""
-        saliency = self.saliency(features)
-        a, b = self.slope_and_time(saliency)
-        return (
-            classification_loss(a, b, t_minus / MAX_MONTHS, t_plus / MAX_MONTHS)
-            + self.settings.slope_penalty * a.square().mean()
-            + self.settings.outside_penalty * (saliency * (1 - retina)).mean()
-        )
+        maps = self.maps(features)
+        curve = curve_loss(*self.slope_and_time(maps), t_minus, t_plus, self.settings.slope_penalty)
+        return curve + self.settings.outside_penalty * (maps[:, 0] * (1 - retina)).mean()
+
+
+class MultilabelHead(_MapHead):
+    """A map for each horizon, whose mean is the logit of p there (table I, row 6).
+
+    Nothing keeps p from falling with time, and it has no value between the horizons.
+    """
+
+    horizons: Tensor
+
+    def __init__(self, shape: Shape, settings: TtcParams) -> None:
+        super().__init__(shape, settings.hidden)
+        self.layers.append(nn.Linear(settings.hidden, len(HORIZONS_MONTHS)))
+        self.register_buffer("horizons", torch.tensor(HORIZONS_MONTHS), persistent=False)
+
+    def saliency(self, features: Tensor) -> Tensor:
+        mean = self.maps(features).mean(dim=1)
+        return (mean - mean.mean(dim=(1, 2, 3), keepdim=True)).clamp(min=0)
+
+    def forward(self, features: Tensor, months: Tensor) -> Tensor:
+        """NaN at a time that is no horizon."""
+        p = self._logits(features).double().sigmoid()
+        chosen = months.expand(len(p), -1)[..., None] == self.horizons
+        return (p[:, None] * chosen).sum(dim=2) / chosen.sum(dim=2)
+
+    def loss(self, features: Tensor, retina: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
+        """The cross-entropy at each horizon whose outcome is known."""
+        converted = t_plus[:, None] <= self.horizons
+        known = converted | (t_minus[:, None] >= self.horizons)
+        logits = self._logits(features)
+        return F.binary_cross_entropy_with_logits(logits, converted.float(), known.float())
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.maps(features).flatten(2).mean(dim=2)

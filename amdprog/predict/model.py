@@ -10,18 +10,10 @@ from torch.nn import functional as F
 
 from amdprog import __version__
 from amdprog.errors import InputError
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.forecaster import (
-    Calibration,
-    Forecaster,
-    Head,
-    build_head,
-    feature_shape,
-    with_month_zero,
-)
+from amdprog.networks.architecture import Architecture
+from amdprog.networks.forecaster import Calibration, Forecaster, Head, with_month_zero
 from amdprog.networks.visit import Visit
-from amdprog.params import CropParams, NetworkParams, Section, TtcParams
-from amdprog.predict.pretrained import TrainedOn
+from amdprog.params import CropParams, Section, TrainedOn, TtcParams
 from amdprog.predict.provenance import Provenance
 from amdprog.predict.weights import load_weights, save_weights
 from amdprog.retina.crop import Crop
@@ -48,11 +40,9 @@ class Performance(Section):
         return f"The model's 12-month AUC on {trained_on} test eyes: {figure}."
 
 
-class Card(Section):
+class Card(Architecture):
     amdprog_version: str = __version__
     trained_on: TrainedOn
-    crop: CropParams
-    network: NetworkParams
     ttc: TtcParams
     folds: int
     group_cuts: tuple[float, float]
@@ -68,7 +58,7 @@ class Model(nn.Module):
     """The folds share a frozen encoder, and each has its own where the encoder was trained on."""
 
     def __init__(
-        self, card: Card, encoders: list[Encoder], forecasters: list[Forecaster[Head]]
+        self, card: Card, encoders: list[nn.Module], forecasters: list[Forecaster[Head]]
     ) -> None:
         super().__init__()
         self.card = card
@@ -78,17 +68,22 @@ class Model(nn.Module):
 
     @classmethod
     def untrained(cls, card: Card) -> Self:
-        shape = feature_shape(card.crop, card.network)
         encoders = 1 if card.ttc.encoder == "frozen" else card.folds
         return cls(
             card,
-            [Encoder(card.network) for _ in range(encoders)],
-            [Forecaster(build_head(shape, card.ttc)) for _ in range(card.folds)],
+            [card.new_encoder() for _ in range(encoders)],
+            [Forecaster(card.new_head(card.ttc)) for _ in range(card.folds)],
         )
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return load_weights(path, _KIND, Card, cls.untrained)
+        model = load_weights(path, _KIND, Card, cls.untrained)
+        if model.card.ttc.head == "multilabel":
+            raise InputError(
+                f"{path}: its multi-label head is for comparison only, as its risk can fall with "
+                "time. Name a model that was trained with ttc.head: survival or paper."
+            )
+        return model
 
     def save(self, path: Path) -> None:
         save_weights(path, _KIND, self.card, self)

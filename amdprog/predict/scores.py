@@ -1,13 +1,10 @@
 """From a curve p(t) to the one score and the group that sum it up."""
 
-from typing import Literal
-
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.params import GROUPS
+from amdprog.params import GROUPS, HeadName
 
-HeadName = Literal["survival", "paper"]
 MAY_HAVE_CONVERTED = "may have converted"
 Floats = NDArray[np.float64]
 

@@ -15,7 +15,8 @@ from amdprog.files import atomic
 
 Description = TypeVar("Description", bound=BaseModel)
 Module = TypeVar("Module", bound=nn.Module)
-FORMAT_VERSION = 1
+# Format 2 added settings to the card, whose defaults describe every file of format 1.
+FORMAT_VERSION = 2
 
 
 def save_weights(path: Path, kind: str, description: BaseModel, module: nn.Module) -> None:

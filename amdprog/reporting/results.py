@@ -32,6 +32,7 @@ class Training:
     curves: Mapping[str, pd.DataFrame]
     examples: Sequence[Example]
     forecast: ForecastSection | None
+    comparison: Sequence[Mapping[str, Any]] = ()
 
 
 def write_results(
@@ -59,19 +60,16 @@ def write_results(
         default_cuts=GroupParams().survival,
     )
     for name, table in tables.items():
-        write_table(out / "tables" / f"{name}.csv", table.map(_rounded))
+        write_table(out / "tables" / f"{name}.csv", table.map(wording.rounded))
     write_text(out / PAGE, page)
     write_json(out / "metrics.json", {"simulated": simulated, **results.metrics})
     _print_summary(results.metrics, model_name, simulated, notes, out / PAGE)
 
 
-def _rounded(cell: object) -> object:
-    """To four significant digits, which spares small p-values. Whole numbers are counts."""
-    return float(f"{cell:.4g}") if isinstance(cell, float) and not cell.is_integer() else cell
-
-
 def _model_name(training: Training | None) -> str:
-    return "Morph-SSL" if training and training.card["encoder"] != "scratch" else "The model"
+    if training is None or training.card["encoder"] == "scratch":
+        return "The model"
+    return wording.METHODS[training.params.pretrain.method]
 
 
 def _charts(results: Results, training: Training | None, model_name: str) -> dict[str, str]:

@@ -13,6 +13,15 @@ RIVALS = {
     "untrained": "untrained encoder",
     "features": "outside features",
 }
+METHODS = {
+    "morph": "Morph-SSL",
+    "genesis": "Models Genesis",
+    "interval": "Time-interval prediction",
+    "barlow": "Barlow Twins",
+    "vicreg": "VICReg",
+    "i3d": "I3D",
+    "x3d": "X3D",
+}
 
 Section = Mapping[str, Any]
 
@@ -60,6 +69,11 @@ def number(value: float | None, style: str = ".2f") -> str:
     if style == "p":
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
     return format(value, style).replace("-", "−")
+
+
+def rounded(cell: object) -> object:
+    """To four significant digits, which spares small p-values. Whole numbers are counts."""
+    return float(f"{cell:.4g}") if isinstance(cell, float) and not cell.is_integer() else cell
 
 
 def span(low: float, high: float, style: str = ".2f") -> str:

@@ -14,6 +14,7 @@ from amdprog.evaluation.results import MismatchError, evaluate, summary
 from amdprog.files import write_json
 from amdprog.params import Params, TableParams
 from amdprog.progress import console
+from amdprog.reporting.comparison import read_comparison
 from amdprog.reporting.forecast_section import ForecastSection
 from amdprog.reporting.results import Training, write_results
 from amdprog.reporting.saliency_examples import examples
@@ -32,8 +33,8 @@ def run(study: Study) -> None:
 
 def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFrame]) -> None:
     folder = study.root / PREDICTIONS
-    visits = read_table(_made_by("preprocess", study.root / PREPARED / "visits.csv"))
-    predictions = read_table(_made_by("train-ttc", folder / "model.csv"))
+    visits = read_table(study.made_by("preprocess", PREPARED / "visits.csv"))
+    predictions = read_table(_trained(study, "model.csv"))
     training = _read_training(study)
     simulated = training.card["trained_on"] == "simulated"
     files = {name: folder / f"{name}.csv" for name in RIVALS}
@@ -45,7 +46,7 @@ def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFra
             visits,
             predictions,
             rivals={**rivals, **more_rivals},
-            oracle=read_table(_made_by("simulate", study.root / ORACLE)) if has_truth else None,
+            oracle=read_table(study.made_by("simulate", ORACLE)) if has_truth else None,
             trained_on=training.card["trained_on"],
             resamples=study.params.evaluate.resamples,
             seed=study.params.seed,
@@ -129,17 +130,15 @@ def check_results_folder(
             raise InputError(f"{out}: the results would replace {path}. Name another folder.")
 
 
-def _made_by(stage: str, path: Path) -> Path:
-    if not path.exists():
-        raise InputError(f"{path}: not found. Run `amdprog {stage}` first, or `dvc repro`.")
-    return path
+def _trained(study: Study, name: str) -> Path:
+    return study.made_by("train-ttc", PREDICTIONS / name)
 
 
 def _read_training(study: Study) -> Training:
-    folder, reports = study.root / PREDICTIONS, study.root / REPORTS
-    card = json.loads(_made_by("train-ttc", folder / "card.json").read_text(encoding="utf-8"))
+    reports = study.root / REPORTS
+    card = json.loads(_trained(study, "card.json").read_text(encoding="utf-8"))
     pretraining = reports / "pretrain.json"
-    with np.load(_made_by("train-ttc", folder / "saliency.npz")) as saliency:
+    with np.load(_trained(study, "saliency.npz")) as saliency:
         looked_at = examples(saliency)
     return Training(
         params=Params.model_validate(card["params"]),
@@ -147,10 +146,11 @@ def _read_training(study: Study) -> Training:
         pretraining=json.loads(pretraining.read_bytes()) if pretraining.exists() else {},
         curves={
             "pretraining": _thinned(_pretraining_curves(reports / "pretrain/plots/metrics")),
-            "head_training": _thinned(_head_curves(_made_by("train-ttc", folder / "curves.csv"))),
+            "head_training": _thinned(_head_curves(_trained(study, "curves.csv"))),
         },
         examples=looked_at,
         forecast=ForecastSection.read(study.root),
+        comparison=read_comparison(study),
     )
 
 

@@ -11,14 +11,14 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from amdprog.cohort.splits import Fold, assign_roles, make_folds
+from amdprog.cohort.splits import Fold, assign_roles, make_folds, with_less_training
 from amdprog.errors import InputError
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.forecaster import Forecaster, Head, build_head, feature_shape
-from amdprog.params import HORIZONS_MONTHS, Params
-from amdprog.predict.scores import HeadName, risk_group, risk_score
+from amdprog.networks.architecture import Architecture
+from amdprog.networks.forecaster import Forecaster, Head
+from amdprog.params import HORIZONS_MONTHS, HeadName, Params
+from amdprog.predict.scores import risk_group, risk_score
 from amdprog.retina.crop import Crop
 from amdprog.stages.crops import read_visits_with_crops
 from amdprog.stages.curves import live_curves
@@ -61,7 +61,7 @@ class Places:
 class Fitted:
     """`encoders` has one that the folds share, or one for each."""
 
-    encoders: list[Encoder]
+    encoders: list[nn.Module]
     forecasters: list[Forecaster[Head]]
     predictions: pd.DataFrame
     curves: pd.DataFrame
@@ -83,7 +83,10 @@ class CrossValidation:
         visits["role"] = assign_roles(visits, params.split, params.seed)
         tested = visits[visits["role"] == "ttc"]
         scans = tested[tested["graded"] & tested["crop"].notna()].reset_index(drop=True)
-        folds = make_folds(tested, params.split, params.seed)
+        folds = [
+            with_less_training(fold, tested, params.ttc.train_share, params.seed)
+            for fold in make_folds(tested, params.split, params.seed)
+        ]
         for fold in folds:
             if not all(scans["patient"].isin(part).any() for part in vars(fold).values()):
                 raise InputError(
@@ -92,7 +95,7 @@ class CrossValidation:
                 )
         return cls(params, visits, scans, folds)
 
-    def on_encoder(self, start: Encoder, mode: Mode, places: Places, label: str) -> Fitted:
+    def on_encoder(self, start: nn.Module, mode: Mode, places: Places, label: str) -> Fitted:
         """Out-of-fold predictions from an encoder. Folds that an earlier run finished are kept."""
         params = self.params
         encode = partial(
@@ -112,7 +115,7 @@ class CrossValidation:
                 fold = self._fit(places.give_to(fitter), test, start, mode, bank(), encode_own)
                 finished.save(fold)
                 shutil.rmtree(own, ignore_errors=True)
-            head = build_head(feature_shape(params.crop, params.network), params.ttc)
+            head = Architecture.of(params).new_head(params.ttc)
             forecasters.append(Forecaster(head).eval())
             forecasters[-1].load_state_dict(fold["forecaster"])
             if mode != "frozen":
@@ -154,12 +157,12 @@ class CrossValidation:
         self,
         fitter: FoldFitter,
         test: Rows,
-        start: Encoder,
+        start: nn.Module,
         mode: Mode,
         bank: FeatureBank,
-        encode: Callable[[Encoder], FeatureBank],
+        encode: Callable[[nn.Module], FeatureBank],
     ) -> State:
-        fresh = mode == "scratch" and self.params.ttc.head == "paper"
+        fresh = mode == "scratch" and self.params.ttc.head != "survival"
         head = fitter.fresh_head(bank) if fresh else fitter.frozen(bank)
         fold: State = {}
         if mode != "frozen":
@@ -191,6 +194,6 @@ class CrossValidation:
             fold=fitter.number + 1,
             **{f"p_{months}m": at for months, at in zip(HORIZONS_MONTHS, curve, strict=True)},
             risk_score=score,
-            risk_group=risk_group(score, getattr(self.params.groups, head)),
+            risk_group=risk_group(score, self.params.groups.cuts(head)),
             threshold=float(forecaster.threshold),
         )

@@ -9,9 +9,8 @@ import pandas as pd
 from amdprog.errors import InputError
 from amdprog.evaluation.headline import forecast_auc
 from amdprog.files import atomic, write_json
-from amdprog.networks.encoder import Encoder
 from amdprog.predict.model import Card, Model, Performance, spread_over_crop
-from amdprog.predict.pretrained import Pretrained
+from amdprog.predict.pretrained import load_pretrained
 from amdprog.predict.provenance import Provenance
 from amdprog.predict.scores import forecast
 from amdprog.progress import console
@@ -38,31 +37,32 @@ def _train(study: Study, work: Path) -> None:
     if params.ttc.encoder != "frozen":  # Refuse now, not after the encoding.
         batch_share(params.ttc.end_to_end, processes.count())
     folds = CrossValidation.of(study)
-    pretrained = Pretrained.load(study.root / PRETRAINED)
-    if (pretrained.card.crop, pretrained.card.network) != (params.crop, params.network):
+    pretrained = load_pretrained(study.made_by("pretrain", PRETRAINED))
+    if not pretrained.card.fits(params):
         raise InputError(
-            f"{study.root / PRETRAINED}: made with other crop or network settings. "
+            f"{study.root / PRETRAINED}: made with another method, crop or network. "
             "Run `dvc repro`, or `amdprog pretrain` first."
         )
     with seeded(params.seed):
-        untrained = Encoder(params.network)
+        untrained = pretrained.card.new_encoder()
 
     curves = study.root / REPORTS / "train-ttc"
     shutil.rmtree(curves, ignore_errors=True)
-    places = Places(work, curves, "untrained")
-    rival = folds.on_encoder(untrained, "frozen", places, "Encoding scans, untrained")
+    tables = {"measurements": folds.on_vectors(_measurements(folds.scans))}
+    if params.ttc.untrained_rival:
+        places = Places(work, curves, "untrained")
+        rival = folds.on_encoder(untrained, "frozen", places, "Encoding scans, untrained")
+        tables["untrained"] = rival.predictions
     start = untrained if params.ttc.encoder == "scratch" else pretrained.encoder
     places = Places(work, curves, "model")
     fitted = folds.on_encoder(start, params.ttc.encoder, places, "Encoding scans")
+    tables |= {"model": fitted.predictions, "curves": fitted.curves, "splits": folds.splits()}
 
     card = _card(study, folds, fitted.predictions)
     model = Model(card, fitted.encoders, fitted.forecasters).cpu().eval()
     with atomic(study.root / PREDICTIONS) as folder:
-        write_table(folder / "model.csv", fitted.predictions)
-        write_table(folder / "untrained.csv", rival.predictions)
-        write_table(folder / "measurements.csv", folds.on_vectors(_measurements(folds.scans)))
-        write_table(folder / "curves.csv", fitted.curves)
-        write_table(folder / "splits.csv", folds.splits())
+        for name, table in tables.items():
+            write_table(folder / f"{name}.csv", table)
         write_json(
             folder / "card.json", _summary(model) | {"params": params.model_dump(mode="json")}
         )
@@ -94,13 +94,12 @@ def _card(study: Study, folds: CrossValidation, predictions: pd.DataFrame) -> Ca
     seen = folds.visits[folds.visits["crop"].notna()]
     crops = map(folds.plain_crop, scans["crop"])
     greys = [crop.volume[crop.mask].mean() for crop in crops]
-    return Card(
+    return Card.of(
+        params,
         trained_on="simulated" if seen["simulated"].any() else "clinical",
-        crop=params.crop,
-        network=params.network,
         ttc=params.ttc,
         folds=params.split.folds,
-        group_cuts=getattr(params.groups, params.ttc.head),
+        group_cuts=params.groups.cuts(params.ttc.head),
         patients=scans["patient"].nunique(),
         eyes=scans.groupby(["patient", "eye"]).ngroups,
         scans=len(scans),

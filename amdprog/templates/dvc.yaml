@@ -3,6 +3,7 @@ stages:
   simulate:
     cmd: python -m amdprog simulate
     deps:
+      - amdprog/cluster.py
       - amdprog/files.py
       - amdprog/params.py
       - amdprog/scans/formats/research.py
@@ -13,6 +14,8 @@ stages:
       - amdprog/scans/source.py
       - amdprog/scans/write.py
       - amdprog/simulation
+      - amdprog/source_code.py
+      - amdprog/stages/parallel.py
       - amdprog/stages/simulate.py
       - amdprog/study.py
       - amdprog/tables.py
@@ -35,6 +38,7 @@ stages:
       - amdprog/retina
       - amdprog/scans
       - amdprog/source_code.py
+      - amdprog/stages/parallel.py
       - amdprog/stages/preprocess.py
       - amdprog/stages/quality_page.py
       - amdprog/stages/sources.py
@@ -70,6 +74,7 @@ stages:
       - amdprog/retina
       - amdprog/scans
       - amdprog/source_code.py
+      - amdprog/stages/parallel.py
       - amdprog/stages/quality_page.py
       - amdprog/stages/register.py
       - amdprog/stages/sources.py
@@ -92,16 +97,10 @@ stages:
     cmd: python -m amdprog pretrain
     deps:
       - data/registered
-      - amdprog/cluster.py
       - amdprog/cohort/pairs.py
+      - amdprog/extras.py
       - amdprog/files.py
-      - amdprog/networks/blocks.py
-      - amdprog/networks/convolutions.py
-      - amdprog/networks/encoder.py
-      - amdprog/networks/fused.py
-      - amdprog/networks/morph.py
-      - amdprog/networks/morph_loss.py
-      - amdprog/networks/visit.py
+      - amdprog/networks
       - amdprog/params.py
       - amdprog/predict/pretrained.py
       - amdprog/predict/weights.py
@@ -110,18 +109,14 @@ stages:
       - amdprog/source_code.py
       - amdprog/stages/crops.py
       - amdprog/stages/curves.py
+      - amdprog/stages/kinetics.py
+      - amdprog/stages/pretext.py
       - amdprog/stages/pretrain.py
       - amdprog/stages/training_run.py
       - amdprog/stages/work.py
       - amdprog/study.py
       - amdprog/tables.py
-      - amdprog/training/checkpoints.py
-      - amdprog/training/devices.py
-      - amdprog/training/loop.py
-      - amdprog/training/morph_ssl.py
-      - amdprog/training/processes.py
-      - amdprog/training/steps.py
-      - amdprog/training/views.py
+      - amdprog/training
     params: [amdprog_version, seed, crop, network, augment, pretrain]
     outs:
       - models/pretrained.safetensors
@@ -134,7 +129,6 @@ stages:
     deps:
       - data/prepared
       - models/pretrained.safetensors
-      - amdprog/cluster.py
       - amdprog/cohort
       - amdprog/evaluation/discrimination.py
       - amdprog/evaluation/follow_up.py
@@ -142,6 +136,7 @@ stages:
       - amdprog/evaluation/resampling.py
       - amdprog/evaluation/tasks.py
       - amdprog/evaluation/thresholds.py
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/networks
       - amdprog/params.py
@@ -174,16 +169,10 @@ stages:
       - amdprog/cluster.py
       - amdprog/cohort
       - amdprog/files.py
-      - amdprog/networks/blocks.py
-      - amdprog/networks/convolutions.py
       - amdprog/networks/cvae.py
-      - amdprog/networks/encoder.py
-      - amdprog/networks/fused.py
-      - amdprog/networks/morph.py
       - amdprog/networks/regressor.py
       - amdprog/params.py
       - amdprog/predict/follow_up.py
-      - amdprog/predict/pretrained.py
       - amdprog/predict/weights.py
       - amdprog/reporting/pages.py
       - amdprog/reporting/quality.py
@@ -193,6 +182,7 @@ stages:
       - amdprog/source_code.py
       - amdprog/stages/crops.py
       - amdprog/stages/histories.py
+      - amdprog/stages/parallel.py
       - amdprog/stages/quality_page.py
       - amdprog/stages/register.py
       - amdprog/stages/sources.py
@@ -229,8 +219,10 @@ stages:
       - models/pretrained.safetensors
       - amdprog/cluster.py
       - amdprog/cohort
+      - amdprog/evaluation/follow_up.py
       - amdprog/evaluation/next_visit.py
       - amdprog/evaluation/resampling.py
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/networks
       - amdprog/params.py
@@ -252,6 +244,7 @@ stages:
       - amdprog/stages/crops.py
       - amdprog/stages/evaluate_forecast.py
       - amdprog/stages/histories.py
+      - amdprog/stages/parallel.py
       - amdprog/stages/quality_page.py
       - amdprog/stages/register.py
       - amdprog/stages/sources.py
@@ -293,12 +286,14 @@ stages:
       - amdprog/files.py
       - amdprog/params.py
       - amdprog/reporting/charts.py
+      - amdprog/reporting/comparison.py
       - amdprog/reporting/forecast_section.py
       - amdprog/reporting/pages.py
       - amdprog/reporting/results.py
       - amdprog/reporting/saliency_examples.py
       - amdprog/reporting/templates/base.html
       - amdprog/reporting/templates/results.html
+      - amdprog/reporting/templates/results_comparison.html
       - amdprog/reporting/templates/results_forecast.html
       - amdprog/reporting/templates/results_methods.html
       - amdprog/reporting/templates/results_parts.html

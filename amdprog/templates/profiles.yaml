@@ -10,10 +10,15 @@ paper:
 demo:
   split: {pretrain_validation: 0.12}
   crop: {bscans: 8, rows: 64, ascans: 64}
-  network: {channels: 4, blocks: 4, features: 16}
+  network: {channels: 4, blocks: 4, features: 16, resnet: {depth: 18, channels: 8}}
   augment: {blur_voxels: 0.5}
   pretrain:
-    {epochs: 4, steps_per_epoch: 150, min_rate: 2.0e-4, max_rate: 4.0e-3, validation_pairs: 32}
+    epochs: 4
+    steps_per_epoch: 150
+    min_rate: 2.0e-4
+    max_rate: 4.0e-3
+    validation_pairs: 32
+    twins: {batch_size: 32, projector: 128}
   ttc:
     views: 2
     hidden: 32
@@ -37,8 +42,14 @@ smoke:
   simulate: {graded_eyes: 26, ungraded_eyes: 6, follow_up_months: 24.0}
   split: {folds: 2, validation: 0.3, min_pretrain_patients: 3}
   crop: {bscans: 4, rows: 32, ascans: 32}
-  network: {channels: 4, blocks: 3, features: 4}
-  pretrain: {epochs: 2, steps_per_epoch: 5, min_rate: 2.0e-4, max_rate: 4.0e-3, validation_pairs: 4}
+  network: {channels: 4, blocks: 3, features: 4, resnet: {depth: 18, channels: 2}}
+  pretrain:
+    epochs: 2
+    steps_per_epoch: 5
+    min_rate: 2.0e-4
+    max_rate: 4.0e-3
+    validation_pairs: 4
+    twins: {batch_size: 8, projector: 16}
   ttc:
     views: 2
     hidden: 8

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from amdprog.networks.encoder import Encoder
 from amdprog.networks.visit import Visit
 from amdprog.progress import progress
 from amdprog.training.checkpoints import Checkpoint
@@ -57,7 +56,7 @@ class FeatureBank:
     @torch.no_grad()
     def compute(
         cls,
-        encoder: Encoder,
+        encoder: nn.Module,
         crops: Sequence[Path],
         views: Views,
         *,
@@ -68,7 +67,7 @@ class FeatureBank:
     ) -> Self:
         """Encode `count` views of each crop into `file`, going on from where a run stopped."""
         device, total = best_device(), count * len(crops)
-        encoder.to(device)
+        encoder.to(device).eval()
         checkpoint = Checkpoint(file.with_suffix(".pt"))
         if not file.exists():
             checkpoint.file.unlink(missing_ok=True)

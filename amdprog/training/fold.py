@@ -9,19 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from amdprog.evaluation.thresholds import youden_threshold
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.forecaster import (
-    Forecaster,
-    H,
-    Head,
-    build_head,
-    feature_shape,
-    with_month_zero,
-)
-from amdprog.networks.paper_head import PaperHead
+from amdprog.networks.architecture import Architecture
+from amdprog.networks.forecaster import Forecaster, H, Head, with_month_zero
 from amdprog.networks.survival import SurvivalHead, SurvivalRegression
 from amdprog.params import Params, Schedule
 from amdprog.training.convex import Predictor, fit_calibration, fit_regression
@@ -60,7 +52,7 @@ class FoldFitter:
     def fresh_head(self, bank: FeatureBank) -> Head:
         params = self.params
         with seeded(self._seed):
-            head = build_head(feature_shape(params.crop, params.network), params.ttc)
+            head = Architecture.of(params).new_head(params.ttc)
         if isinstance(head, SurvivalHead) or params.ttc.centre:
             head.centre = bank.mean(self.train.rows)
         return head
@@ -76,7 +68,7 @@ class FoldFitter:
             self._train(objective, StoredExamples(bank, self.train), self.params.ttc, "Head")
         return head
 
-    def end_to_end(self, start: Encoder, head: Head, crops: Sequence[Path]) -> Encoder:
+    def end_to_end(self, start: nn.Module, head: Head, crops: Sequence[Path]) -> nn.Module:
         """Train `head` further together with a copy of the encoder, and return the copy."""
         views = Views(self.params.crop, self.params.augment)
         objective = EndToEndObjective(
@@ -91,12 +83,12 @@ class FoldFitter:
         return self._settle(head, partial(bank.predict, head, self.validation.rows))
 
     def _settle(self, head: H, predictor: Predictor) -> Forecaster[H]:
-        """Calibrate, unless it is the paper's head, and set the thresholds, on validation data."""
+        """Calibrate, unless the head is the paper's, and set the thresholds, on validation data."""
         forecaster = Forecaster(head)
-        if not isinstance(head, PaperHead):
+        if isinstance(head, SurvivalHead | SurvivalRegression):
             forecaster.calibration = fit_calibration(predictor, self.validation, _CALIBRATION_PRIOR)
         with torch.no_grad():
-            p = forecaster.calibration(predictor(with_month_zero(HORIZONS)), HORIZONS).numpy()
+            p = forecaster.calibrated(predictor(with_month_zero(HORIZONS)), HORIZONS).numpy()
         outcomes = self.validation.outcomes
         forecaster.threshold.fill_(np.nan_to_num(youden_threshold(outcomes, p), nan=0.5))
         # An eye more likely converted than not is flagged, however well validation separated.

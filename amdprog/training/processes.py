@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
+from torch.distributed.nn.functional import all_gather
 
 # Followers wait while the leader encodes a whole archive. `torchrun` ends them if it dies.
 _PATIENCE = timedelta(days=20)
@@ -22,6 +23,13 @@ def count() -> int:
 
 def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def gathered(rows: Tensor) -> Tensor:
+    """Every process's rows, with gradients. The leader validates alone, and gets its own."""
+    if count() == 1 or not torch.is_grad_enabled():
+        return rows
+    return torch.cat(all_gather(rows))  # type: ignore[no-untyped-call]
 
 
 @contextmanager

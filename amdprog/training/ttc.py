@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from amdprog.networks.encoder import Encoder
 from amdprog.networks.forecaster import Head
 from amdprog.training.features import FeatureBank, retina_share
 from amdprog.training.labels import HORIZONS, Labels
@@ -54,7 +53,7 @@ class CropExamples:
 
 
 class EndToEndObjective(Objective):
-    def __init__(self, encoder: Encoder, head: Head, validation: CropExamples) -> None:
+    def __init__(self, encoder: nn.Module, head: Head, validation: CropExamples) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head

@@ -66,7 +66,7 @@ def test_a_study_tracks_nothing_that_the_user_puts_in_it(amdprog, tmp_path):
     ("changes", "message"),
     [
         ({"ttc.haed": "paper"}, "ttc: unknown parameter 'haed'; did you mean 'head'?"),
-        ({"ttc.head": "papre"}, "ttc.head: Input should be 'survival' or 'paper', not 'papre'"),
+        ({"ttc.head": "papre"}, "be 'survival', 'paper' or 'multilabel', not 'papre'"),
         ({"crop.rows": 30}, "crop.rows is 30, but with network.blocks at 3"),
         ({"pretrain.min_rate": 1}, "min_rate 1.0 is above max_rate"),
         ({"amdprog_version": "0.0.1"}, "Set amdprog_version to"),

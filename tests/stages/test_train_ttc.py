@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from amdprog.predict.model import Model
-from amdprog.predict.pretrained import Pretrained
+from amdprog.predict.pretrained import load_pretrained
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import prepare
 from amdprog.stages import pretrain, train_ttc
@@ -49,7 +49,7 @@ def test_the_model_file_on_a_raw_scan_repeats_its_out_of_fold_prediction(
         _, folds = model.curves(model.encode(crop), HORIZONS)
         expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
         np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)
-    pretrained = Pretrained.load(study.root / PRETRAINED).encoder
+    pretrained = load_pretrained(study.root / PRETRAINED).encoder
     assert same(model.encoders[0], pretrained) == (encoder == "frozen")
     assert b"SIM00" not in (study.root / MODEL).read_bytes()
 

@@ -1,0 +1,105 @@
+"""DVC's experiment queue, as far as `amdprog compare` needs it."""
+
+import json
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from dvc.api import DVCFileSystem
+from dvc.repo import Repo
+
+from amdprog.errors import InputError
+from amdprog.progress import console
+from amdprog.tables import read_table
+
+_POLL_S = 1.0
+_TEND_EVERY_S = 30.0
+
+
+class Experiments:
+    """A study's experiments, by name."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._repo: Any = Repo(str(root))
+        self._queue = self._repo.experiments.celery_queue
+
+    def finished(self) -> dict[str, str]:
+        """Their commits, whichever commit of the study they started from."""
+        by_baseline = self._repo.experiments.ls(all_commits=True)
+        return {name: commit for found in by_baseline.values() for name, commit in found}
+
+    def table(self, name: str, path: Path) -> pd.DataFrame:
+        try:
+            files = DVCFileSystem(str(self.root), rev=self.finished()[name])
+            with files.open(path.as_posix()) as file:
+                return read_table(file)
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{name}: its {path} has left DVC's cache. Fetch it with `dvc exp pull`, "
+                f"or run `dvc exp remove {name}` to have it made again."
+            ) from error
+
+    def run(self, wanted: Mapping[str, Mapping[str, object]], jobs: int) -> None:
+        """Queue those that are not finished, with their changes to the parameters, and wait.
+
+        An interruption stops them and takes them off the queue. Their checkpoints stay.
+        """
+        if not (names := [name for name in wanted if name not in self.finished()]):
+            return
+        try:
+            self._tend(names, jobs=0)
+            self._forget(_named(names, (done.entry for done in self._queue.iter_done())))
+            for name in [name for name in names if name not in self._pending(names)]:
+                overrides = [f"++{key}={_literal(value)}" for key, value in wanted[name].items()]
+                with redirect_stdout(StringIO()):
+                    self._repo.experiments.run(queue=True, name=name, params=overrides)
+            self._wait(names, jobs)
+        except KeyboardInterrupt:
+            self._forget(_named(names, self._queue.iter_queued()))
+            self._queue.kill(_named(names, self._queue.iter_active()), force=True)
+            raise
+
+    def _wait(self, names: list[str], jobs: int) -> None:
+        tended_s, started, left = -_TEND_EVERY_S, set[str](), set(names)
+        while left:
+            if time.monotonic() - tended_s >= _TEND_EVERY_S:
+                self._tend(names, jobs)
+                tended_s = time.monotonic()
+            time.sleep(_POLL_S)
+            for name in _named(left - started, self._queue.iter_active()):
+                console.print(f"Running {name}. To watch: dvc queue logs --follow {name}")
+                started.add(name)
+            for name in left - self._pending(left):
+                console.print(f"{'Finished' if name in self.finished() else 'Failed:'} {name}.")
+                left.remove(name)
+
+    def _tend(self, names: Collection[str], jobs: int) -> None:
+        """Keep workers going. If none is left, what counts as running died with them."""
+        if (running := _named(names, self._queue.iter_active())) and not self._workers_answer():
+            self._queue.kill(running)
+        if jobs and _named(names, self._queue.iter_queued()):
+            self._queue.start_workers(jobs)
+
+    def _workers_answer(self) -> bool:
+        return bool(self._queue.celery.control.ping(timeout=_TEND_EVERY_S, limit=1))
+
+    def _pending(self, names: Collection[str]) -> set[str]:
+        # In this order, so that one which starts meanwhile is not missed.
+        return _named(names, self._queue.iter_queued()) | _named(names, self._queue.iter_active())
+
+    def _forget(self, names: Collection[str]) -> None:
+        if names:
+            self._queue.remove(names)
+
+
+def _named(names: Collection[str], entries: Iterable[Any]) -> set[str]:
+    return {entry.name for entry in entries if entry.name in names}
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,50 @@
+"""Time-interval prediction (Rivail et al. 2019) as an objective, on Morph-SSL's encoder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from amdprog.networks.encoder import Encoder
+from amdprog.params import NetworkParams
+from amdprog.training.held_out import HeldOut, PretextObjective
+from amdprog.training.loop import Batch
+from amdprog.training.views import Views
+
+
+@dataclass(frozen=True)
+class TimedPairs:
+    """Two visits in either order, and the time from the first to the second in years."""
+
+    paths: Sequence[tuple[Path, Path]]
+    gaps_months: Sequence[float]
+    views: Views
+
+    def __call__(self, rng: np.random.Generator) -> Batch:
+        n, order = int(rng.integers(len(self.paths))), int(rng.choice([1, -1]))
+        first, second = self.views.augmented([*self.paths[n]], rng)[::order]
+        return first.volume, second.volume, torch.tensor(order * float(self.gaps_months[n]) / 12)
+
+
+class IntervalObjective(PretextObjective):
+    """One encoder sees both visits. `guessing` is the loss of always answering 0."""
+
+    def __init__(self, settings: NetworkParams, held_out: HeldOut) -> None:
+        super().__init__(Encoder(settings), held_out)
+        width = 4 * settings.features
+        self.clock = nn.Sequential(nn.Linear(width, width), nn.ELU(), nn.Linear(width, 1))
+
+    def years_between(self, first: Tensor, second: Tensor) -> Tensor:
+        """A mean over places. Swapping the visits negates it, so no weight has to learn that."""
+        a, b = self.encoder(torch.cat([first, second])).float().movedim(1, -1).chunk(2)
+        forward, backward = (self.clock(torch.cat(both, dim=-1)) for both in ((a, b), (b, a)))
+        years: Tensor = (forward.float() - backward.float()).flatten(1).mean(dim=1)
+        return years
+
+    def forward(self, first: Tensor, second: Tensor, years: Tensor) -> dict[str, Tensor]:
+        loss = F.mse_loss(self.years_between(first, second), years)
+        return {"loss": loss, "guessing": years.square().mean()}
