@@ -8,8 +8,6 @@ from amdprog.evaluation.tasks import Task
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Estimate", "forecast_auc"]
-
 
 def forecast_auc(table: "DataFrame", months: int, *, resamples: int, seed: int) -> Estimate:
     """`forecast.auc_<months>m` and its interval, as metrics.json has them for the same scans.

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from amdprog.evaluation.follow_up import weighted_mean
 from amdprog.evaluation.resampling import Estimate, Floats, Resamples, estimate, ratio
 
 Pixels = NDArray[np.float32]
@@ -43,12 +44,14 @@ def image_figures(samples: Pixels, inputs: Pixels, truth: Pixels) -> dict[str, f
 
 
 def r_squared(truth: Floats, predicted: Floats, weights: Floats) -> Floats:
-    return 1 - ratio(_mean((predicted - truth) ** 2, weights), _variance(truth, weights))
+    return 1 - ratio(weighted_mean((predicted - truth) ** 2, weights), _variance(truth, weights))
 
 
 def scaled_error(truth: Floats, predicted: Floats, weights: Floats) -> Floats:
     """The mean absolute error once the truth is scaled to unit variance."""
-    return ratio(_mean(np.abs(predicted - truth), weights), np.sqrt(_variance(truth, weights)))
+    return ratio(
+        weighted_mean(np.abs(predicted - truth), weights), np.sqrt(_variance(truth, weights))
+    )
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class Scores:
         )
 
     def _mean_of(self, column: str) -> Callable[[Floats], Floats]:
-        return lambda weights: _mean(self.table[column].to_numpy(float), weights)
+        return lambda weights: weighted_mean(self.table[column].to_numpy(float), weights)
 
     def _report(
         self, statistics: Mapping[str, Callable[[Floats], Floats]], reason: str | None = None
@@ -131,13 +134,9 @@ class Scores:
         return Resamples.draw(self.table["patient"], resamples=self.resamples, seed=self.seed)
 
 
-def _mean(values: Floats, weights: Floats) -> Floats:
-    return ratio(values @ weights, weights.sum(axis=0))
-
-
 def _variance(values: Floats, weights: Floats) -> Floats:
     """Exactly 0 for a resample of equal values, which rounding would leave a little above."""
-    deviations = values[:, None] - _mean(values, weights)
+    deviations = values[:, None] - weighted_mean(values, weights)
     variance = (weights * deviations**2).sum(axis=0) / weights.sum(axis=0)
     return np.where(variance > 1e-20 * np.square(values).max(), variance, 0)
 

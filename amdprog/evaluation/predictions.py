@@ -12,8 +12,7 @@ from amdprog.cohort.visits import follow_eyes, parse_rows
 from amdprog.errors import InputError
 from amdprog.evaluation.cohort_tables import among
 from amdprog.evaluation.results import PROBABILITIES
-from amdprog.evaluation.risk_groups import GROUPS
-from amdprog.params import TableParams
+from amdprog.params import GROUPS, TableParams
 
 # Room for probabilities that were computed in single precision.
 _ROUNDING = 1e-6

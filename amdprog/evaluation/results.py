@@ -15,7 +15,7 @@ from amdprog.evaluation.figures import Figures
 from amdprog.evaluation.resampling import Estimate, Resamples
 from amdprog.evaluation.subgroups import subgroup_table
 from amdprog.evaluation.tasks import Task
-from amdprog.params import HORIZONS_MONTHS, GroupParams
+from amdprog.params import GROUPS, HORIZONS_MONTHS, GroupParams
 
 FORMAT_VERSION = 1
 PROBABILITIES = [f"p_{months}m" for months in HORIZONS_MONTHS]
@@ -54,18 +54,17 @@ def evaluate(
         rivals: Other models' predictions for the same scans, by name.
         oracle: The true forecasts p_6m to p_18m of every unconverted scan.
     """
-    scans = _join(visits, predictions)
-    others = {name: _join(visits, table) for name, table in (rivals or {}).items()}
+    scans = with_outcomes(visits, predictions)
+    others = {name: with_outcomes(visits, table) for name, table in (rivals or {}).items()}
     for name, table in others.items():
         if not table[KEYS].equals(scans[KEYS]):
             raise MismatchError(f"the rival '{name}' did not score the same scans as the model")
     drawn = Resamples.draw(scans["patient"], resamples=resamples, seed=seed)
     tasks = [Task.at(months, scans, drawn) for months in HORIZONS_MONTHS]
     if "risk_group" not in scans:
-        group = np.digitize(tasks[-1].predicted(scans), GroupParams().survival)
-        scans["risk_group"] = pd.Series(
-            np.take(risk_groups.GROUPS, group), scans.index[tasks[-1].rows]
-        )
+        # A forecast on a cut belongs to the lower group, as it does for `risk`.
+        group = np.searchsorted(GroupParams().survival, tasks[-1].predicted(scans))
+        scans["risk_group"] = pd.Series(np.take(GROUPS, group), scans.index[tasks[-1].rows])
     eyes = risk_groups.first_unconverted(scans)
     screening = [
         Task.at(months, eyes, drawn[eyes.index.to_numpy()]) for months in HORIZONS_MONTHS[1:]
@@ -115,7 +114,7 @@ def summary(metrics: Metrics) -> Metrics:
     return {"trained_on": metrics["trained_on"], **rounded}
 
 
-def _join(visits: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+def with_outcomes(visits: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     given = predictions[[*KEYS, *PROBABILITIES, *predictions.columns.intersection(_OPTIONAL)]]
     if given.isna().any(axis=None):
         raise MismatchError("some predictions are blank")

@@ -10,8 +10,8 @@ from lifelines.statistics import multivariate_logrank_test
 from amdprog.evaluation.follow_up import FollowUp
 from amdprog.evaluation.resampling import Floats
 from amdprog.evaluation.turnbull import turnbull_survival
+from amdprog.params import GROUPS
 
-GROUPS = ("low", "moderate", "high")
 _CURVE_HALF_YEARS = 3, 10
 
 

@@ -12,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from amdprog.evaluation.risk_groups import GROUPS
-from amdprog.params import HORIZONS_MONTHS
+from amdprog.params import GROUPS, HORIZONS_MONTHS
 from amdprog.reporting.pages import data_uri
 from amdprog.reporting.wording import NOT_ESTIMABLE, RIVALS
 

@@ -8,6 +8,8 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from amdprog.evaluation.headline import forecast_auc
 from amdprog.evaluation.results import MismatchError, evaluate
+from amdprog.params import GROUPS, GroupParams
+from amdprog.predict.scores import risk_group
 from tests.evaluation.cohorts import draw_visits, predict
 
 SETTINGS = {"resamples": 40, "seed": 3}
@@ -119,6 +121,14 @@ def test_enrichment_screens_each_eye_once(scans, results):
     assert row["share_passing"] == pytest.approx(len(passing) / len(eyes))
     assert row["event_rate"] == pytest.approx(rate)
     assert row["screened_per_conversion"] == pytest.approx(len(eyes) / (len(passing) * rate))
+
+
+@pytest.mark.parametrize(("forecast", "group"), [(0.1, "low"), (0.25, "moderate"), (0.26, "high")])
+def test_a_forecast_on_a_cut_is_in_the_lower_group_as_for_risk(scans, forecast, group):
+    rounded = scans.assign(p_0m=0.0, p_6m=0.0, p_12m=0.0, p_18m=forecast)
+    start = evaluate(scans, rounded, **SETTINGS).tables["kaplan_meier"].iloc[0]
+    assert [name for name in GROUPS if start[f"{name}_at_risk"]] == [group]
+    assert risk_group(np.array(forecast), GroupParams().survival) == group
 
 
 def test_subgroups(scans, results):
