@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from amdprog.cli import options, visits
-from amdprog.cli.terminal import facts, measurement_facts, stdout
+from amdprog.cli.terminal import facts, measurement_facts, print_notice, stdout
 from amdprog.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,10 +55,10 @@ def forecast(
         )
     stated = visits.parse_dates(dates, len(paths)) if dates is not None else None
 
-    from amdprog.predict.assess import Reading
     from amdprog.predict.follow_up import FollowUpModel
     from amdprog.predict.outlook import check_reach, look_ahead
-    from amdprog.predict.visits import by_date, history_of
+    from amdprog.predict.reading import Reading
+    from amdprog.predict.visits import GivenScan, by_date, history_of
     from amdprog.reporting.forecast_picture import save_forecast_picture
     from amdprog.study import FORECAST_MODEL
 
@@ -66,16 +66,16 @@ def forecast(
     loaded = FollowUpModel.load(file)
     check_reach(loaded, str(file), months)
     card = loaded.card
-    read = visits.read_visits(paths, card.crop, Reading(*given))
-    read = by_date(
-        [s.dated(date) for s, date in zip(read, stated, strict=True)] if stated else read
-    )
+    read = [GivenScan.read(path, Reading(*given), card.crop) for path in paths]
+    if stated:
+        read = [scan.dated(date) for scan, date in zip(read, stated, strict=True)]
+    read = by_date(read)
     outlook = look_ahead(loaded, history_of(read, card.crop), months)
     save_forecast_picture(picture, outlook, card)
     if as_json:
         typer.echo(json.dumps(_describe(read, outlook, card.trained_on, picture), indent=2))
     else:
-        visits.print_notice(card.trained_on)
+        print_notice(card.trained_on, visits.SIMULATED_NOTICE)
         _print(read, outlook, picture)
 
 

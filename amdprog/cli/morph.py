@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from amdprog.cli import options, visits
-from amdprog.cli.terminal import facts, stdout
+from amdprog.cli.terminal import facts, print_notice, stdout
 from amdprog.errors import InputError
 
 _PICTURES = {
@@ -43,18 +43,18 @@ def morph(
     options.check_output(files["Strip"], ".png", [earlier, later])
     stale = _earlier_outputs(out)
 
-    from amdprog.predict.assess import Reading
     from amdprog.predict.morphing import Morphing
-    from amdprog.predict.pretrained import Pretrained
-    from amdprog.predict.visits import align
+    from amdprog.predict.pretrained import load_morph
+    from amdprog.predict.reading import Reading
+    from amdprog.predict.visits import GivenScan, align
     from amdprog.reporting.generated import save_nifti
     from amdprog.reporting.morph_pictures import MorphPictures
     from amdprog.study import PRETRAINED
 
-    network = Pretrained.load(visits.model_file(model, PRETRAINED))
+    network = load_morph(visits.model_file(model, PRETRAINED))
     card = network.card
-    first, second = scans = visits.read_visits([earlier, later], card.crop, Reading(*given))
-    before, after = align(scans, card.crop)
+    first, second = (GivenScan.read(path, Reading(*given), card.crop) for path in (earlier, later))
+    before, after = align([first, second], card.crop)
     if first.date and second.date and first.date > second.date:
         raise InputError(
             f"{earlier}: its date, {first.date}, is after that of {later}, {second.date}. "
@@ -73,7 +73,7 @@ def morph(
         files["Volumes"] = out / _VOLUMES.format("*")
         for rho, volume in zip(rhos, pictures.volumes, strict=True):
             save_nifti(out / _VOLUMES.format(f"{rho:.2f}"), volume, card.crop, card.trained_on)
-    visits.print_notice(card.trained_on)
+    print_notice(card.trained_on, visits.SIMULATED_NOTICE)
     stdout.print(facts({label: str(file) for label, file in files.items()}))
     stdout.print("These images are generated, not scans. Research use only.", style="dim")
 

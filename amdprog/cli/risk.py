@@ -44,8 +44,9 @@ def risk(
     options.check_output(report, ".html", scans)
 
     from amdprog.cli.risk_text import print_risks
-    from amdprog.predict.assess import Assessor, Reading, expand
+    from amdprog.predict.assess import Assessor
     from amdprog.predict.model import Model, find_model
+    from amdprog.predict.reading import Reading
     from amdprog.predict.results import Refusal
     from amdprog.progress import console, progress
 
@@ -54,7 +55,8 @@ def risk(
 
         check_replaceable(csv)
     assessor = Assessor(Model.load(find_model(model)), times, force)
-    found = expand(scans)
+    reading = Reading(*given)
+    found = reading.find(scans)
     if report:
         from amdprog.reporting.risk_page import RiskPage
 
@@ -62,9 +64,9 @@ def risk(
         if cluster:
             console.print("A report needs the scans themselves, so this machine scores them.")
     if cluster and len(found) > 1 and not report:
-        assessed = assessor.assess_on_cluster(found, Reading(*given), cluster)
+        assessed = assessor.assess_on_cluster(found, reading, cluster)
     else:
-        assessed = assessor.assess_all(found, Reading(*given), page.add if report else None)
+        assessed = assessor.assess_all(found, reading, page.add if report else None)
     results = list(progress(assessed, "Scoring scans", len(found)) if len(found) > 1 else assessed)
 
     if csv:

@@ -1,14 +1,14 @@
-"""`risk`'s answers on a terminal: a block for one scan, a table for several."""
+"""`risk`'s answers on a terminal: a block for one scan, a table for several if it fits."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 from rich import box
-from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from amdprog.cli.terminal import facts, measurement_facts, stdout
+from amdprog.cli.terminal import facts, measurement_facts, print_notice, stdout
 from amdprog.predict.model import Card
 from amdprog.predict.results import SIMULATED_NOTICE, Refusal, Risk, percent, short_names
 from amdprog.predict.scores import MAY_HAVE_CONVERTED
@@ -16,6 +16,7 @@ from amdprog.predict.scores import MAY_HAVE_CONVERTED
 _STYLES = {"low": "green", "moderate": "yellow", "high": "red", MAY_HAVE_CONVERTED: "bold red"}
 _BARS = " ▁▂▃▄▅▆▇█"
 _CURVE_LINES = 4
+_NARROWEST_NAME = 10
 
 
 def print_risks(results: Sequence[Risk | Refusal], card: Card) -> None:
@@ -23,27 +24,49 @@ def print_risks(results: Sequence[Risk | Refusal], card: Card) -> None:
     if not risks:
         return
     names = short_names(results)
-    if card.trained_on == "simulated":
-        stdout.print(Panel(SIMULATED_NOTICE, border_style="yellow"))
+    print_notice(card.trained_on, SIMULATED_NOTICE)
     if len(results) == 1:
-        _print_one(risks[0])
+        _print_one(risks[0], risks[0].name)
+        if not stdout.options.ascii_only:
+            stdout.print(f"\n{_curve(risks[0].curve)}\n")
     else:
-        for risk in risks:
-            if risk.risk_group == MAY_HAVE_CONVERTED:
-                warning = f"{names[risk.scan]}: this eye may already have converted."
-                stdout.print(warning, style=_STYLES[MAY_HAVE_CONVERTED])
-        stdout.print(_table(results, names, list(risks[0].probability)))
+        _print_several(results, risks, names)
     for doubt in dict.fromkeys(doubt for risk in risks for doubt in risk.doubts):
-        scans = [names[risk.scan] for risk in risks if doubt in risk.doubts]
-        which = "" if len(scans) == len(risks) else f", {', '.join(scans)}"
+        scans = [names[risk.name] for risk in risks if doubt in risk.doubts]
+        which = "" if len(scans) == len(risks) else f", {'; '.join(scans)}"
         stdout.print(f"Caution{which}: {doubt}.", style="yellow")
     if card.recalibrated_on_eyes:
         stdout.print(f"Recalibrated on {card.recalibrated_on_eyes:,} other eyes.", style="dim")
     stdout.print(f"{card.performance.describe(card.trained_on)} Research use only.", style="dim")
 
 
-def _print_one(risk: Risk) -> None:
-    stdout.print("  ".join(map(str, filter(None, (risk.scan, risk.eye, risk.date)))), style="bold")
+def _print_several(
+    results: Sequence[Risk | Refusal], risks: Sequence[Risk], names: dict[str, str]
+) -> None:
+    for risk in risks:
+        if risk.risk_group == MAY_HAVE_CONVERTED:
+            warning = f"{names[risk.name]}: this eye may already have converted."
+            stdout.print(warning, style=_STYLES[MAY_HAVE_CONVERTED])
+    table = _table(results, names, list(risks[0].probability))
+    if _fits(table):
+        stdout.print(table)
+        return
+    for risk in risks:
+        _print_one(risk, names[risk.name])
+        stdout.print()
+
+
+def _fits(table: Table) -> bool:
+    """Whether folding the names is enough. Rich would go on to drop them, and cut numbers short."""
+    names = table.columns[0]
+    names.width = _NARROWEST_NAME
+    needed = stdout.measure(table, options=stdout.options.update_width(sys.maxsize)).maximum
+    names.width = None
+    return needed <= stdout.width
+
+
+def _print_one(risk: Risk, name: str) -> None:
+    stdout.print("  ".join(map(str, filter(None, (name, risk.eye, risk.date)))), style="bold")
     if risk.risk_group == MAY_HAVE_CONVERTED:
         stdout.print("This eye may already have converted.", style=_STYLES[MAY_HAVE_CONVERTED])
     rows: dict[str, str | Text] = {
@@ -55,8 +78,6 @@ def _print_one(risk: Risk) -> None:
         **measurement_facts(risk.measurements),
     }
     stdout.print(facts(rows))
-    if not stdout.options.ascii_only:
-        stdout.print(f"\n{_curve(risk.curve)}\n")
 
 
 def _curve(curve: Sequence[float]) -> str:
@@ -82,10 +103,10 @@ def _table(results: Sequence[Risk | Refusal], names: dict[str, str], months: lis
         table.add_column(name, no_wrap=True)
     for result in results:
         if isinstance(result, Refusal):
-            table.add_row(names[result.scan], *[""] * (len(months) + 3), "no number", style="dim")
+            table.add_row(names[result.name], *[""] * (len(months) + 3), "no number", style="dim")
             continue
         table.add_row(
-            names[result.scan],
+            names[result.name] + (f"\n{result.date}" if result.date else ""),
             result.eye or "",
             *map(percent, (result.already_converted, *result.probability.values())),
             f"{result.risk_score:.2f}",

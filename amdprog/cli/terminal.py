@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
+from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
@@ -11,6 +12,12 @@ if TYPE_CHECKING:
     from amdprog.retina.measurements import Measurements
 
 stdout = Console(markup=False, highlight=False, emoji=False)
+
+
+def print_notice(trained_on: str, notice: str) -> None:
+    """What comes before anything else from a model that was trained on simulated eyes."""
+    if trained_on == "simulated":
+        stdout.print(Panel(notice, border_style="yellow"))
 
 
 def facts(rows: Mapping[str, str | Text]) -> Table:

@@ -2,15 +2,8 @@
 
 import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from amdprog.cli.terminal import stdout
 from amdprog.errors import InputError
-
-if TYPE_CHECKING:
-    from amdprog.params import CropParams
-    from amdprog.predict.assess import Reading
-    from amdprog.predict.visits import GivenScan
 
 SIMULATED_NOTICE = (
     "This model was trained on simulated eyes. "
@@ -25,13 +18,6 @@ def model_file(given: Path | None, in_study: Path) -> Path:
     return given or find_model(None).with_name(in_study.name)
 
 
-def read_visits(paths: list[Path], crop: "CropParams", reading: "Reading") -> "list[GivenScan]":
-    from amdprog.predict.visits import GivenScan
-    from amdprog.retina.prepare import prepare
-
-    return [GivenScan(str(path), prepare(path, crop, **vars(reading)).retina) for path in paths]
-
-
 def parse_dates(text: str, scans: int) -> list[datetime.date]:
     try:
         dates = [datetime.date.fromisoformat(part.strip()) for part in text.split(",")]
@@ -43,10 +29,3 @@ def parse_dates(text: str, scans: int) -> list[datetime.date]:
             "as in --dates 2024-01-15,2024-05-02,2024-09-20"
         )
     return dates
-
-
-def print_notice(trained_on: str) -> None:
-    from rich.panel import Panel
-
-    if trained_on == "simulated":
-        stdout.print(Panel(SIMULATED_NOTICE, border_style="yellow"))

@@ -1,6 +1,6 @@
 """From scans to their risk."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from os import PathLike, sep
@@ -13,11 +13,11 @@ from amdprog.cluster import on_cluster
 from amdprog.errors import InputError
 from amdprog.params import MAX_MONTHS
 from amdprog.predict.model import Model, find_model
+from amdprog.predict.reading import FoundScan, Reading
 from amdprog.predict.results import Refusal, Risk
 from amdprog.predict.scores import MAY_HAVE_CONVERTED, risk_group, risk_score
 from amdprog.retina.analysis import Retina
-from amdprog.retina.prepare import Prepared, prepare
-from amdprog.scans.read import find_scans
+from amdprog.retina.prepare import Prepared
 from amdprog.scans.scan import Eye, Spacing
 
 StrPath = str | PathLike[str]
@@ -41,40 +41,13 @@ def risk(
         model: A model file. By default `AMDPROG_MODEL`, else that of the enclosing study.
         months: The times at which to give the chance of having converted, up to 18.
         spacing: For files that lack it, as is `eye`.
-        series: Which scan of a file that holds several.
+        series: Which volume of a file that holds several. By default, each.
         layers: A file of your own layers, for a single scan.
         force: For research: give a number even where a clinically trained model would decline.
     """
     assessor = Assessor(Model.load(find_model(Path(model) if model else None)), months, force)
     reading = Reading(spacing, eye, series, Path(layers) if layers else None)
-    return list(assessor.assess_all(expand(map(Path, scans)), reading))
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user says about scans whose files do not."""
-
-    spacing: Spacing | None = None
-    eye: Eye | None = None
-    series: str | None = None
-    layers_file: Path | None = None
-
-    def check_suits(self, scans: Sequence[object]) -> None:
-        if self.layers_file and len(scans) > 1:
-            raise InputError(f"{self.layers_file}: layers belong to one scan. Name only that one.")
-
-
-def expand(paths: Iterable[Path]) -> list[Path | Refusal]:
-    """Each scan once. A path with no scan in it is refused in its place."""
-    found: dict[Path, Path | Refusal] = {}
-    for path in paths:
-        try:
-            # Reading a path in which nothing was found explains what is wrong with it.
-            for scan in find_scans(path) or [path]:
-                found.setdefault(scan.absolute(), scan)
-        except InputError as error:
-            found.setdefault(path.absolute(), Refusal(str(path), str(error)))
-    return list(found.values())
+    return list(assessor.assess_all(reading.find(map(Path, scans)), reading))
 
 
 @dataclass(frozen=True)
@@ -95,8 +68,8 @@ class Assessment:
 @dataclass(frozen=True)
 class Assessor:
     model: Model
-    months: Sequence[float] = (6, 12, 18)
-    force: bool = False
+    months: Sequence[float]
+    force: bool
 
     def __post_init__(self) -> None:
         if not self.months or not all(0 <= month <= MAX_MONTHS for month in self.months):
@@ -107,24 +80,22 @@ class Assessor:
 
     def assess_all(
         self,
-        scans: Sequence[Path | Refusal],
+        scans: Sequence[FoundScan | Refusal],
         reading: Reading,
         on_risk: Callable[[Assessment], None] | None = None,
     ) -> Iterator[Risk | Refusal]:
         """One scan is in memory at a time, and `on_risk` sees it before it is let go."""
-        reading.check_suits(scans)
         for scan in scans:
             yield scan if isinstance(scan, Refusal) else self._answer(scan, reading, on_risk)
 
     def assess_on_cluster(
-        self, scans: Sequence[Path | Refusal], reading: Reading, address: str
+        self, scans: Sequence[FoundScan | Refusal], reading: Reading, address: str
     ) -> Iterator[Risk | Refusal]:
         """As `assess_all`, for several scans, on the workers of a Dask scheduler."""
-        reading.check_suits(scans)
         return on_cluster(address, partial(self._answer_from, Path.cwd(), reading), scans)
 
-    def assess(self, path: Path, prepared: Prepared) -> Assessment:
-        card, retina = self.model.card, prepared.retina
+    def _assess(self, scan: FoundScan, prepared: Prepared) -> Assessment:
+        path, card, retina = scan.path, self.model.card, prepared.retina
         doubts = self._doubts(prepared)
         if doubts and card.trained_on == "clinical" and not self.force:
             raise InputError(
@@ -141,6 +112,7 @@ class Assessor:
         converted = p[0] >= self.model.converted_threshold
         answer = Risk(
             scan=str(path),
+            series=scan.series,
             eye=retina.scan.eye,
             date=retina.scan.date,
             trained_on=card.trained_on,
@@ -159,30 +131,30 @@ class Assessor:
         return Assessment(answer, spread, retina, features)
 
     def _answer(
-        self, path: Path, reading: Reading, on_risk: Callable[[Assessment], None] | None
+        self, scan: FoundScan, reading: Reading, on_risk: Callable[[Assessment], None] | None
     ) -> Risk | Refusal:
         try:
-            assessment = self.assess(path, prepare(path, self.model.card.crop, **vars(reading)))
+            assessment = self._assess(scan, reading.prepare(scan, self.model.card.crop))
         except InputError as error:
-            return Refusal(str(path), str(error))
-        except (
-            ArithmeticError,
-            LookupError,
-            ValueError,
-        ) as error:  # One scan must not end a batch.
-            return Refusal(str(path), f"{path}: it could not be analysed ({error!r}).")
+            return scan.refused(str(error))
+        except (ArithmeticError, LookupError, ValueError) as error:
+            # One odd scan must not end a batch.
+            return scan.refused(f"{scan.path}: it could not be analysed ({error!r}).")
         if on_risk:
             on_risk(assessment)
         return assessment.risk
 
-    def _answer_from(self, folder: Path, reading: Reading, scan: Path | Refusal) -> Risk | Refusal:
+    def _answer_from(
+        self, folder: Path, reading: Reading, scan: FoundScan | Refusal
+    ) -> Risk | Refusal:
         """Read a scan that the user named in `folder`, and call it what they did."""
         if isinstance(scan, Refusal):
             return scan
-        answer = replace(self._answer(folder / scan, reading, None), scan=str(scan))
-        if isinstance(answer, Refusal) and not scan.is_absolute():
-            return replace(answer, error=answer.error.replace(f"{folder}{sep}{scan}", str(scan)))
-        return answer
+        path = scan.path
+        answer = self._answer(replace(scan, path=folder / path), reading, None)
+        if isinstance(answer, Refusal) and not path.is_absolute():
+            answer = replace(answer, error=answer.error.replace(f"{folder}{sep}{path}", str(path)))
+        return replace(answer, scan=str(path))
 
     def _doubts(self, prepared: Prepared) -> list[str]:
         card, retina = self.model.card, prepared.retina

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from amdprog import __version__
 from amdprog.networks.cvae import Code, Cvae
 from amdprog.networks.regressor import Regressor
-from amdprog.params import CropParams, ForecastParams, Section
-from amdprog.predict.pretrained import TrainedOn
+from amdprog.params import CropParams, ForecastParams, Section, TrainedOn
 from amdprog.predict.weights import load_weights, save_weights
 from amdprog.retina.history import INPUT_VISITS, MEASUREMENTS, History
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from amdprog.networks.morph import Morph
 from amdprog.networks.visit import Visit
 from amdprog.params import CropParams
-from amdprog.predict.pretrained import Pretrained
+from amdprog.predict.pretrained import PretrainedMorph
 from amdprog.retina.crop import Crop
 
 Volume = NDArray[np.float32]
@@ -26,7 +26,7 @@ class Morphing:
 
     @classmethod
     @torch.no_grad()
-    def between(cls, network: Pretrained, earlier: Crop, later: Crop) -> Self:
+    def between(cls, network: PretrainedMorph, earlier: Crop, later: Crop) -> Self:
         device = next(network.parameters()).device
         first, second = (
             Visit(*(part[None].to(device) for part in Visit.of(crop.volume, crop.mask)))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from amdprog.params import TrainedOn
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.quality import Quality
 from amdprog.scans.scan import Eye
@@ -22,10 +23,16 @@ def percent(p: float) -> str:
     return "<1%" if p < 0.005 else ">99%" if p >= 0.995 else f"{p:.0%}"
 
 
+def scan_name(scan: str, series: str | None) -> str:
+    return f"{scan}, series {series}" if series else scan
+
+
 @dataclass(frozen=True)
 class Risk:
-    """
+    """A scan's numbers.
+
     Attributes:
+        series: Which volume it is, if its file holds several.
         probability: By month, the chance of having converted by then. It includes
             `already_converted`, and never falls.
         risk_group: `low`, `moderate`, `high`, or `may have converted`.
@@ -34,8 +41,9 @@ class Risk:
         curve: The chance at each whole month from 0 to 18.
     """
 
-    trained_on: Literal["simulated", "clinical"]
+    trained_on: TrainedOn
     scan: str
+    series: str | None
     eye: Eye | None
     date: datetime.date | None
     already_converted: float
@@ -46,6 +54,10 @@ class Risk:
     quality: Quality
     doubts: tuple[str, ...]
     curve: tuple[float, ...] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return scan_name(self.scan, self.series)
 
     def to_json(self) -> dict[str, Any]:
         notice = {"notice": SIMULATED_NOTICE} if self.trained_on == "simulated" else {}
@@ -65,14 +77,21 @@ class Refusal:
 
     scan: str
     error: str
+    series: str | None = None
+
+    @property
+    def name(self) -> str:
+        return scan_name(self.scan, self.series)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
 
 def short_names(results: Sequence[Risk | Refusal]) -> dict[str, str]:
-    """Each scan without the folders that all share, which may be named for the patient."""
-    paths = {result.scan: Path(result.scan) for result in results}
-    folders = zip(*(path.parent.parts for path in paths.values()), strict=False)
+    """Each `name` without the folders that all share, which may be named for the patient."""
+    folders = zip(*(Path(result.scan).parent.parts for result in results), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
-    return {scan: str(Path(*path.parts[shared:])) for scan, path in paths.items()}
+    return {
+        result.name: scan_name(str(Path(*Path(result.scan).parts[shared:])), result.series)
+        for result in results
+    }

@@ -17,7 +17,8 @@ _FIRST_COLUMNS = ("trained_on", "notice", "scan")
 
 def check_replaceable(path: Path) -> None:
     """A slip of the name must not cost the user a visits table."""
-    if path.exists() and not ",".join(_FIRST_COLUMNS).encode().startswith(path.read_bytes()[:22]):
+    start = ",".join(_FIRST_COLUMNS).encode()
+    if path.exists() and path.read_bytes()[: len(start)] not in (start, b""):
         raise InputError(f"{path}: it exists, and is not a table of risks. Name another file.")
 
 
@@ -27,7 +28,7 @@ def write_risks(path: Path, results: Sequence[Risk | Refusal], assessor: Assesso
         *(*_FIRST_COLUMNS, "eye", "date", "already_converted"),
         *(f"p_{month:g}m" for month in sorted(set(assessor.months))),
         *("risk_score", "risk_group", *(field.name for field in fields(Measurements))),
-        *("quality_score", "doubts", "error"),
+        *("quality_score", "doubts", "error", "series"),
     ]
     table = pd.DataFrame(map(_row, results), columns=columns).assign(
         trained_on=trained_on, notice=SIMULATED_NOTICE if trained_on == "simulated" else None

@@ -4,11 +4,14 @@ import datetime
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from itertools import combinations
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from amdprog.errors import InputError
 from amdprog.params import DAYS_PER_MONTH, CropParams
+from amdprog.predict.reading import FoundScan, Reading
 from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop, crop
 from amdprog.retina.enface import en_face
@@ -23,11 +26,15 @@ class GivenScan:
     name: str
     retina: Retina
 
+    @classmethod
+    def read(cls, path: Path, reading: Reading, settings: CropParams) -> Self:
+        return cls(str(path), reading.prepare(FoundScan(path), settings).retina)
+
     @property
     def date(self) -> datetime.date | None:
         return self.retina.scan.date
 
-    def dated(self, date: datetime.date) -> "GivenScan":
+    def dated(self, date: datetime.date) -> Self:
         return replace(self, retina=replace(self.retina, scan=replace(self.retina.scan, date=date)))
 
 

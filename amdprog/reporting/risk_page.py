@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from amdprog.files import write_text
-from amdprog.params import MAX_MONTHS
+from amdprog.params import MAX_MONTHS, POOLED_METHODS
 from amdprog.predict.assess import Assessment
 from amdprog.predict.model import Model
 from amdprog.predict.results import SIMULATED_NOTICE, Refusal, Risk, percent, short_names
@@ -86,12 +86,13 @@ class RiskPage:
             simulated=card.trained_on == "simulated" or any(one.simulated for one in self.shown),
             notice=SIMULATED_NOTICE,
             card=card,
+            whole_bscans=card.method in POOLED_METHODS,
             risks=risks,
             converted=[risk for risk in risks if risk.risk_group == MAY_HAVE_CONVERTED],
             converted_threshold=self.model.converted_threshold,
             refusals=[result for result in results if isinstance(result, Refusal)],
             eyes=[(visits, _trends(visits)) for visits in eyes],
-            anchors={one.risk.scan: f"scan-{n}" for n, one in enumerate(self.shown, 1)},
+            anchors={one.risk.name: f"scan-{n}" for n, one in enumerate(self.shown, 1)},
             abridged=abridged,
             latest=[visits[-1].risk for visits in eyes],
             names=short_names(results),

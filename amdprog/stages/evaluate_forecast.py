@@ -14,7 +14,7 @@ from amdprog.files import atomic, write_json
 from amdprog.predict.follow_up import FollowUpModel, as_images
 from amdprog.predict.morphing import Morphing
 from amdprog.predict.outlook import look_ahead
-from amdprog.predict.pretrained import Pretrained
+from amdprog.predict.pretrained import PretrainedMorph, load_pretrained
 from amdprog.progress import console, progress
 from amdprog.reporting import forecast_section
 from amdprog.reporting.forecast_picture import save_forecast_picture
@@ -41,15 +41,18 @@ _LATENT = (
 
 
 def run(study: Study) -> None:
+    # Not `study.work`, which experiments share: there is nothing to resume, and they would clash.
     scratch = study.root / WORK / "evaluate-forecast"
-    _evaluate(study, scratch)
-    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        _evaluate(study, scratch)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _evaluate(study: Study, scratch: Path) -> None:
     params = study.params
-    model = FollowUpModel.load(study.root / FORECAST_MODEL).to(best_device())
-    network = Pretrained.load(study.root / PRETRAINED).to(best_device())
+    model = FollowUpModel.load(study.made_by("train-forecast", FORECAST_MODEL)).to(best_device())
+    network = load_pretrained(study.made_by("pretrain", PRETRAINED)).to(best_device())
     for path, card in ((FORECAST_MODEL, model.card), (PRETRAINED, network.card)):
         if card.crop != params.crop:
             raise InputError(f"{path}: made with other crop settings. Run `dvc repro`.")
@@ -58,7 +61,7 @@ def _evaluate(study: Study, scratch: Path) -> None:
     forecasts, morphs, sequences = [], [], []
     for visits, history in progress(runs, "Scoring forecasts", len(runs)):
         names = visits[["patient", "eye", "date"]].to_dict("records")
-        if len(history) >= _TRIPLE:
+        if isinstance(network, PretrainedMorph) and len(history) >= _TRIPLE:
             morphs.append(names[1] | _morph_figures(network, history[:_TRIPLE]))
         for sequence in sequences_in(history, model.card.forecast.max_gap_months):
             if model.card.fit:
@@ -68,7 +71,12 @@ def _evaluate(study: Study, scratch: Path) -> None:
     resampling = params.evaluate.resamples, params.seed
     lack = "no held-out patient has {} aligned visits before conversion"
     by_forecast = Scores(_table(forecasts), model.card.reason or lack.format("four"), *resampling)
-    by_morph = Scores(_table(morphs), lack.format("three"), *resampling)
+    no_morph = (
+        lack.format("three")
+        if isinstance(network, PretrainedMorph)
+        else f"pretrain.method is {network.card.method}, which has no decoder to morph with"
+    )
+    by_morph = Scores(_table(morphs), no_morph, *resampling)
     report = _report(model, by_forecast, by_morph)
     with atomic(study.root / FORECASTS) as folder:
         write_table(folder / "sequences.csv", by_forecast.table)
@@ -102,7 +110,7 @@ def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["patient", "eye", "date"])
 
 
-def _morph_figures(network: Pretrained, triple: History) -> dict[str, float]:
+def _morph_figures(network: PretrainedMorph, triple: History) -> dict[str, float]:
     ends = [Crop(triple.volumes[n], triple.masks[n]) for n in (0, 2)]
     rho = float(np.interp(triple.months[1], triple.months[::2], (0, 1)))
     retina = triple.masks[1]

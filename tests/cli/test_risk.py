@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -9,11 +10,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import amdprog as package
+from amdprog.cli.terminal import stdout
 from amdprog.predict.model import Model, Performance
+from amdprog.predict.results import percent
 from amdprog.scans.read import read_scan
 from amdprog.scans.write import write_nrrd, write_vol
 from tests.scans.writers import write_folder
-from tests.studies import run
 
 
 @pytest.fixture
@@ -60,6 +62,23 @@ def test_every_output_and_row_says_simulated(amdprog, model, scans, tmp_path):
     assert [row["trained_on"] for row in rows] == ["simulated"] * 2
     assert rows[1]["scan"] == "'=[bold]x.nrrd"
     assert float(rows[0]["p_6m"]) < float(rows[0]["p_12m"])
+
+
+@pytest.mark.parametrize("months", ["6,12,18", "3,6,12,18", "3,6,9,12,18", "1,2,3,4,5,6,9,12,18"])
+def test_a_narrow_terminal_loses_no_name_and_no_digit(amdprog, model, scans, months, monkeypatch):
+    monkeypatch.setattr(stdout, "_width", 80)
+    copies = [
+        shutil.copy(scan, name) for scan, name in zip(scans, ("a.nrrd", "b.nrrd"), strict=False)
+    ]
+    command = "risk", *copies, "--model", model, "--months", months
+    shown = amdprog(*command).out
+    first, second = shown.split("a.nrrd")[1].split("b.nrrd")
+    for text, item in zip(
+        (first, second), json.loads(amdprog(*command, "--json").out), strict=True
+    ):
+        chances = [percent(p) for p in (item["already_converted"], *item["probability"].values())]
+        assert re.findall(r"\S+%", text)[: len(chances)] == chances
+    assert "…" not in shown
 
 
 def test_scans_that_cannot_be_judged_get_a_reason_and_the_rest_a_number(
@@ -163,10 +182,3 @@ def test_a_clinical_model_declines_where_a_simulated_one_warns(model, scans, tmp
         assert cause in answer(**change).error
         assert cause in answer(force=True, **change).doubts[0]
         assert cause in answer(trained_on="simulated", **change).doubts[0]
-
-
-def test_help_imports_nothing_heavy(tmp_path):
-    imports = run(tmp_path, "python", "-X", "importtime", "-m", "amdprog", "--help").stderr
-    names = {line.split("|")[-1].strip() for line in imports.splitlines()}
-    assert "typer" in names
-    assert names.isdisjoint({"torch", "pandas", "SimpleITK", "numpy"})

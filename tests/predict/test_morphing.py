@@ -8,7 +8,7 @@ from amdprog.networks.morph import Morph
 from amdprog.networks.visit import Visit
 from amdprog.params import CropParams, NetworkParams
 from amdprog.predict.morphing import Morphing
-from amdprog.predict.pretrained import Pretrained, PretrainedCard
+from amdprog.predict.pretrained import PretrainedCard, PretrainedMorph
 from amdprog.retina.crop import Crop
 
 CROP = CropParams(bscans=4, rows=16, ascans=24)
@@ -22,7 +22,8 @@ EARLIER, LATER = (
 def network(request):
     torch.manual_seed(0)
     settings = NetworkParams(channels=4, blocks=2, features=4, scaling=request.param)
-    return Pretrained(PretrainedCard(trained_on="simulated", crop=CROP, network=settings)).eval()
+    card = PretrainedCard(trained_on="simulated", crop=CROP, network=settings)
+    return PretrainedMorph(card).eval()
 
 
 def grey(volume):

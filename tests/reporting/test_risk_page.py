@@ -91,6 +91,22 @@ def test_a_page_is_written_when_every_scan_is_refused(report):
     assert 'class="card"' not in page
 
 
+@pytest.mark.parametrize(
+    ("method", "pooled"), [("interval", False), ("barlow", True), ("x3d", True)]
+)
+def test_the_caption_says_when_saliency_knows_only_bscans(report, monkeypatch, method, pooled):
+    write = risk_page.RiskPage.write
+
+    def write_as_method(page, *arguments):
+        page.model.card = page.model.card.model_copy(update={"method": method})
+        write(page, *arguments)
+
+    monkeypatch.setattr(risk_page.RiskPage, "write", write_as_method)
+    page, _ = report({"a": visit(1, 0)})
+    assert ("cannot say where in a B-scan" in page) == pooled
+    assert "Morph-SSL" not in page
+
+
 def test_a_bad_name_for_the_page_is_refused_before_any_work(amdprog):
     assert "ends in .html" in amdprog("risk", "a.vol", "--report", "a.vol").err
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from amdprog.cohort.sequences import dry_runs
+from amdprog.predict.pretrained import PretrainedEncoder, load_morph, save_pretrained
 from amdprog.retina.history import LAST_INPUT
 from amdprog.retina.prepare import prepare
 from amdprog.stages.histories import align_runs, usable_visits
-from amdprog.study import Study, read_params
+from amdprog.study import PRETRAINED, Study, read_params
 from amdprog.tables import read_table, write_table
 from tests.cli.visits import simulated_visits, written
 from tests.studies import copy_study, run, set_params, stages_run
@@ -80,6 +81,23 @@ def test_short_follow_up_is_not_estimable_and_the_rest_goes_on(amdprog, study, m
     write_table(table, visits)
     assert not amdprog("evaluate").failed
     assert "forecast is not estimable" in (study / "reports/index.html").read_text(encoding="utf-8")
+
+
+def test_another_method_keeps_the_forecast_and_says_why_there_is_no_morph(
+    amdprog, smoke_study, study, monkeypatch
+):
+    morph = load_morph(study / PRETRAINED)
+    card = morph.card.model_copy(update={"method": "interval"})
+    save_pretrained(study / PRETRAINED, PretrainedEncoder(card, morph.encoder))
+    monkeypatch.chdir(study)
+    reason = "pretrain.method is interval, which has no decoder"
+    assert reason in amdprog("evaluate-forecast").err
+    found = figures(study)
+    assert found["image"] == figures(smoke_study)["image"]
+    assert (found["morph"]["triples"], found["morph"]["mse_morph"]) == (0, None)
+    assert not amdprog("evaluate").failed
+    assert reason in (study / "reports/index.html").read_text(encoding="utf-8")
+    assert "no decoder" in amdprog("morph", *written(study, simulated_visits(1)[:2])).err
 
 
 @pytest.mark.slow
