@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from amdprog import __version__
-from amdprog.cli import cohort, evaluate, forecast, inspect, morph, risk, study, validate
+from amdprog.cli import cohort, compare, evaluate, forecast, inspect, morph, risk, study, validate
 from amdprog.errors import InputError
 from amdprog.networks.allocator import reuse_freed_memory
 
@@ -20,7 +20,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Scans", risk.risk, inspect.inspect, forecast.forecast, morph.morph)
-_add("A study", cohort.index, cohort.check, study.init, validate.validate)
+_add("A study", cohort.index, cohort.check, study.init, compare.compare, validate.validate)
 _add(
     "Its stages, which dvc repro runs in this order",
     study.simulate,
@@ -34,8 +34,9 @@ _add(
 )
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(context: typer.Context, wanted: bool) -> None:
+    # The shell's completion parses the line too, and would offer whatever is printed.
+    if wanted and not context.resilient_parsing:
         typer.echo(f"amdprog {__version__}")
         raise typer.Exit
 

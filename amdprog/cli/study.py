@@ -1,5 +1,8 @@
 """`amdprog init`, and the stages that take no arguments."""
 
+import shlex
+import shutil
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,21 +28,33 @@ def init(
     sheet: cohort.Sheet = None,
     date_order: cohort.DateOrder = None,
     injection_without_namd: cohort.Injection = None,
+    shifted_dates: cohort.ShiftedDates = False,
 ) -> None:
     """Make a study folder that is ready for dvc repro.
 
     Example: amdprog init my-study --visits visits.csv
     """
-    import shlex
-
     from amdprog.stages.new_study import create_study
 
-    table = cohort.with_options(None, columns, sheet, date_order, injection_without_namd).table
+    settings = columns, sheet, date_order, injection_without_namd, shifted_dates
+    table = cohort.with_options(None, *settings).table
     create_study(folder, profile, visits, table)
     eyes = f"the eyes in {visits}" if visits else "simulated eyes"
-    typer.echo(
-        f"Made a {profile} study of {eyes}. Next:\n  cd {shlex.quote(str(folder))}\n  dvc repro"
-    )
+    activation = _activation()
+    steps = [*activation, f"cd {shlex.quote(str(folder))}", "dvc repro"]
+    typer.echo("\n  ".join([f"Made a {profile} study of {eyes}. Next:", *steps]))
+    if activation:
+        typer.echo("Do not skip the first line: the stages run whichever `python` is on the PATH.")
+
+
+def _activation() -> list[str]:
+    """The command that puts amdprog's `python` first on the PATH, unless it is there."""
+    scripts, found = Path(sys.executable).parent, shutil.which("python")
+    if found and scripts.samefile(Path(found).parent):
+        return []
+    if (activate := scripts / "activate").is_file():
+        return [f"source {shlex.quote(str(activate))}"]
+    return [f'export PATH={shlex.quote(str(scripts))}:"$PATH"']
 
 
 def simulate() -> None:
@@ -67,7 +82,7 @@ def register(cluster: options.ClusterOption = None) -> None:
 
 
 def pretrain() -> None:
-    """Train the encoder without labels, by morphing one visit into another (Morph-SSL).
+    """Train the encoder without labels, by Morph-SSL or another pretrain.method.
 
     Example: amdprog pretrain
     """
