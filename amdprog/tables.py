@@ -2,14 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import IO, Any
 
 import pandas as pd
 
 from amdprog.files import atomic
 
+Row = dict[str, Any]
+
 # The apostrophe is escaped too, so that reading can always strip one.
 _NEEDS_ESCAPE = re.compile(r"[=+\-@\t\r']")
-_TEXT_COLUMNS = ("patient", "site", "scanner", "scan", "layers", "series", "hash", "key")
+_TEXT_COLUMNS = ("patient", "sex", "site", "scanner", "scan", "layers", "series", "hash", "key")
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -17,7 +20,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         table.map(_escape).to_csv(scratch, index=False, lineterminator="\n")
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
     """Read what `write_table` wrote. Identifiers stay text, and `date` becomes a timestamp."""
     table = pd.read_csv(
         path,
@@ -31,6 +34,11 @@ def read_table(path: Path) -> pd.DataFrame:
     if "date" in table:
         table["date"] = pd.to_datetime(table["date"], format="ISO8601")
     return table
+
+
+def rows_of(table: pd.DataFrame) -> list[Row]:
+    """Plain values, with None for each blank: NaN is true, and unequal to itself."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 def _escape(cell: object) -> object:

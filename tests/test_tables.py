@@ -1,16 +1,18 @@
+import os
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from amdprog.files import atomic
-from amdprog.tables import read_table, write_table
+from amdprog.tables import read_table, rows_of, write_table
 
 
 @given(st.lists(st.text("=+-@'\t 0a7.,\"NA", min_size=1), min_size=1, max_size=4))
 def test_identifiers_come_back_as_written_and_never_start_a_formula(tmp_path_factory, texts):
     path = tmp_path_factory.getbasetemp() / "table.csv"
-    table = pd.DataFrame({"patient": texts, "series": texts, "t_minus": -0.1})
+    table = pd.DataFrame({"patient": texts, "series": texts, "sex": texts, "t_minus": -0.1})
     write_table(path, table)
     pd.testing.assert_frame_equal(read_table(path), table)
     raw = pd.read_csv(path, dtype=str, keep_default_na=False)
@@ -27,3 +29,16 @@ def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_half()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_what_a_killed_run_with_the_same_process_id_left_is_not_kept(tmp_path):
+    (tmp_path / f".partial-{os.getpid()}-out/stale").mkdir(parents=True)
+    with atomic(tmp_path / "out") as scratch:
+        (scratch / "fresh").mkdir(parents=True)
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "fresh"]
+
+
+def test_every_kind_of_blank_becomes_none():
+    table = pd.DataFrame({"age": [70.5, None], "date": pd.to_datetime(["2020-03-04", None])})
+    full = {"age": 70.5, "date": pd.Timestamp("2020-03-04")}
+    assert rows_of(table) == [full, {"age": None, "date": None}]

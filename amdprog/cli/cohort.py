@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from amdprog.cli.options import JsonOption
 from amdprog.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,6 +42,14 @@ Injection = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+ShiftedDates = Annotated[
+    bool,
+    typer.Option(
+        "--shifted-dates",
+        help="Accept scans whose headers an anonymiser gave other dates than the table's.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
 def index(
@@ -71,7 +80,7 @@ def check(
     visits: Annotated[
         Path | None, typer.Argument(help="A CSV or Excel table. By default, the study's.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON only.")] = False,
+    as_json: JsonOption = False,
     table_only: Annotated[
         bool, typer.Option("--table-only", help="Neither look for the scans nor open them.")
     ] = False,
@@ -79,6 +88,7 @@ def check(
     sheet: Sheet = None,
     date_order: DateOrder = None,
     injection_without_namd: Injection = None,
+    shifted_dates: ShiftedDates = False,
     folds: Annotated[
         int | None, typer.Option(help="The number of folds.", rich_help_panel=_PANEL)
     ] = None,
@@ -102,9 +112,8 @@ def check(
         if study is None:
             raise InputError(f"{Path.cwd()}: not in a study. Name the table: amdprog check VISITS")
         visits = study.root / study.params.data.visits
-    params = with_options(
-        study, columns, sheet, date_order, injection_without_namd, folds=folds, set_aside=set_aside
-    )
+    table = columns, sheet, date_order, injection_without_namd, shifted_dates
+    params = with_options(study, *table, folds=folds, set_aside=set_aside)
     report = check_cohort(visits, params.table, params.split, open_scans=not table_only)
     problems = [*report.problems, *([] if table_only else _outside(visits, report, study))]
     if as_json:
@@ -122,6 +131,7 @@ def with_options(
     sheet: str | None,
     date_order: str | None,
     injection_without_namd: str | None,
+    shifted_dates: bool = False,
     **split: float | None,
 ) -> "Params":
     """The study's parameters, or the defaults, with the options that were given laid over them."""
@@ -140,6 +150,7 @@ def with_options(
         "sheet": sheet,
         "date_order": date_order,
         "injection_without_namd": injection_without_namd,
+        "shifted_dates": shifted_dates or None,
     }
     for section, options in (("table", table), ("split", split)):
         params[section] |= {name: value for name, value in options.items() if value is not None}

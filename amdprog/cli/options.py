@@ -47,11 +47,6 @@ ClusterOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
-_EYES: "dict[str, Eye]" = {
-    **dict.fromkeys(("od", "r", "right"), "OD"),
-    **dict.fromkeys(("os", "l", "left"), "OS"),
-}
-
 
 def parse_numbers(text: str, option: str, example: str) -> list[float]:
     try:
@@ -81,9 +76,12 @@ def parse_spacing(text: str | None) -> "Spacing | None":
 
 
 def parse_eye(text: str | None) -> "Eye | None":
-    if text is not None and text.lower() not in _EYES:
+    from amdprog.scans import source
+
+    eye = source.parse_eye(text)
+    if text is not None and eye is None:
         raise InputError(f"--eye {text}: give OD for the right eye or OS for the left.")
-    return _EYES[text.lower()] if text else None
+    return eye
 
 
 def check_output(path: Path | None, suffix: str, inputs: Iterable[Path | None]) -> None:

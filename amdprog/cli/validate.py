@@ -26,6 +26,7 @@ def validate(
     sheet: cohort.Sheet = None,
     date_order: cohort.DateOrder = None,
     injection_without_namd: cohort.Injection = None,
+    shifted_dates: cohort.ShiftedDates = False,
 ) -> None:
     """Score a finished model on patients that it has never seen, and recalibrate it if asked.
 
@@ -35,7 +36,8 @@ def validate(
     if recalibrated and recalibrated.exists():
         raise InputError(f"{recalibrated}: it exists, and no model is replaced. Name a new file.")
     # An enclosing study's settings describe its own table, and not another clinic's.
-    params = cohort.with_options(None, columns, sheet, date_order, injection_without_namd)
+    table = columns, sheet, date_order, injection_without_namd, shifted_dates
+    params = cohort.with_options(None, *table)
 
     from amdprog.predict.model import find_model
     from amdprog.stages.validate import validate

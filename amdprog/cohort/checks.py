@@ -20,6 +20,7 @@ from amdprog.cohort.visits import follow_eyes, parse_rows
 from amdprog.errors import InputError
 from amdprog.params import SplitParams, TableParams
 from amdprog.progress import console
+from amdprog.scans.spacing import SPACING_COLUMNS
 
 # The seed decides who goes where, but never how many.
 _ANY_SEED = 0
@@ -45,9 +46,9 @@ def check_cohort(
     # A visit that is left out needs no scan, but a row with a bad date will once it is mended.
     unplaced = rows[KEYS].isna().any(axis="columns")
     in_use = rows[unplaced | rows.index.isin(visits["row"])]
-    _check_rows(in_use, findings)
+    check_rows(in_use, findings)
     if open_scans:
-        check_scans(in_use, findings)
+        check_scans(in_use, table, findings)
 
     roles = assign_roles(visits, split, _ANY_SEED)
     summary = Summary.of(visits, roles)
@@ -59,18 +60,17 @@ def check_cohort(
     return CohortReport(visits, summary, findings.in_order(), tuple(findings.notes))
 
 
-def load_cohort(
-    path: Path, table: TableParams, split: SplitParams, *, open_scans: bool = True
-) -> pd.DataFrame:
+def load_cohort(path: Path, table: TableParams, split: SplitParams) -> pd.DataFrame:
     """The visits of a cohort that is fit to train on, bar single scans that cannot be used."""
-    report = check_cohort(path, table, split, open_scans=open_scans)
+    report = check_cohort(path, table, split)
     refuse(path, report.problems)
     for note in report.notes:
         console.print(f"{path.name}: {note}")
     return report.visits
 
 
-def _check_rows(rows: pd.DataFrame, findings: Findings) -> None:
+def check_rows(rows: pd.DataFrame, findings: Findings) -> None:
+    """What needs no file opened. `rows` are indexed by their row in the sheet."""
     first: dict[tuple[str, str], int] = {}
     for row, scan, series in rows[["scan", "series"]].dropna(subset="scan").itertuples():
         if (earlier := first.setdefault((scan, str(series)), row)) != row:
@@ -79,7 +79,7 @@ def _check_rows(rows: pd.DataFrame, findings: Findings) -> None:
                 f"duplicate scan: row {earlier} names {scan} too. Give each visit its own scan; "
                 "if the file holds several, choose one in a column `series`.",
             )
-    given = rows[["axial_um", "lateral_um", "bscan_um"]].notna()
+    given = rows[list(SPACING_COLUMNS)].notna()
     for row in rows.index[given.any(axis="columns") & ~(given["axial_um"] & given["lateral_um"])]:
         findings.problem(row, "spacing needs both axial_um and lateral_um. Give both, or none.")
     unlikely = (rows["date"] < "1995") | (rows["date"] > pd.Timestamp.now())

@@ -4,54 +4,55 @@ from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
 from string import digits
-from typing import Any
 
 import pandas as pd
 
-from amdprog.cohort.problems import Findings
+from amdprog.cohort.problems import Findings, setting
 from amdprog.errors import InputError
+from amdprog.params import TableParams
 from amdprog.progress import progress
 from amdprog.scans.read import content_hash, read_header, read_scan, scan_files
-from amdprog.scans.scan import Header, Spacing
+from amdprog.scans.scan import Header
+from amdprog.scans.spacing import spacing_in
+from amdprog.tables import Row, rows_of
 
 _SAMPLE_BYTES = 4096
 _SKIPPED = "Until then, the pipeline goes on without this scan."
+_SHIFTED = setting("table.shifted_dates", "true", "--shifted-dates")
 
 
-def check_scans(rows: pd.DataFrame, findings: Findings) -> None:
+def check_scans(rows: pd.DataFrame, settings: TableParams, findings: Findings) -> None:
     """Check the scans and layers files of `rows`, which are indexed by their row in the sheet."""
     for row, layers in rows["layers"].dropna().items():
         if not Path(layers).is_file():
             findings.problem(row, f"no layers file {layers}. Correct the path, or blank the cell.")
 
-    visits = rows[rows["scan"].notna()]
-    visits = visits.astype(object).where(visits.notna(), None)
-    look_alikes: dict[Hashable, list[Any]] = defaultdict(list)
+    visits = rows_of(rows.assign(row=rows.index)[rows["scan"].notna()])
+    look_alikes: dict[Hashable, list[Row]] = defaultdict(list)
     kinds_tried = set()
-    header_ids = {}
-    for visit in progress(visits.itertuples(), "Checking scans", len(visits)):
-        path = Path(visit.scan)
+    headers = {}
+    for visit in progress(visits, "Checking scans", len(visits)):
+        row, path, spacing = visit["row"], Path(visit["scan"]), spacing_in(visit)
         try:
             if not path.exists():
-                findings.problem(
-                    visit.Index, f"no scan {path}. Correct the path, or blank the cell."
-                )
+                findings.problem(row, f"no scan {path}. Correct the path, or blank the cell.")
                 continue
-            header = _raster_header(path, visit.series)
-            _compare(visit, header, findings)
-            header_ids[visit.Index] = header.patient_id
+            header = headers[row] = _raster_header(path, visit["series"])
+            _compare(visit, header, settings, findings)
             look_alikes[_sample(path), header.series].append(visit)
             # Missing spacing or a missing decoder would otherwise show only after a night's work.
             suffix = path.suffix.rstrip(digits)  # DICOM files may be named 1.2.840…
-            kind = (path.is_dir() or suffix, header.scanner, _spacing(visit) is None)
+            kind = (path.is_dir() or suffix, header.scanner, spacing is None)
             if kind not in kinds_tried:
-                read_scan(path, spacing=_spacing(visit), series=visit.series)
+                read_scan(path, spacing=spacing, series=visit["series"])
                 kinds_tried.add(kind)
         except (InputError, OSError) as error:
-            findings.problem(visit.Index, f"{error} {_SKIPPED}", stops=False)
+            findings.problem(row, f"{error} {_SKIPPED}", stops=False)
     for group in look_alikes.values():
         _report_copies(group, findings)
-    _note_split_patients(rows["patient"], pd.Series(header_ids, dtype=object).dropna(), findings)
+    _note_split_patients(rows, headers, findings)
+    if settings.shifted_dates:
+        _note_odd_shifts(rows, headers, findings)
 
 
 def _raster_header(path: Path, series: str | None) -> Header:
@@ -65,20 +66,19 @@ def _raster_header(path: Path, series: str | None) -> Header:
     return rasters[0]
 
 
-def _compare(visit: Any, header: Header, findings: Findings) -> None:
-    in_sheet = {"eye": visit.eye, "date": visit.date and visit.date.date()}
-    for name, in_file in (("eye", header.eye), ("date", header.date)):
-        if in_file and in_sheet[name] and in_file != in_sheet[name]:
+def _compare(visit: Row, header: Header, settings: TableParams, findings: Findings) -> None:
+    def differs(name: str, in_sheet: object, in_file: object, hint: str = "") -> None:
+        if in_file and in_sheet and in_file != in_sheet:
             findings.problem(
-                visit.Index,
-                f"{name} is {in_sheet[name]}, but the header of {visit.scan} says {in_file}. "
-                f"Correct the {name}, or name the right scan.",
+                visit["row"],
+                f"{name} is {in_sheet}, but the header of {visit['scan']} says {in_file}. "
+                f"Correct the {name}, or name the right scan.{hint}",
             )
 
-
-def _spacing(visit: Any) -> Spacing | None:
-    given = visit.axial_um and visit.lateral_um
-    return Spacing(visit.axial_um, visit.lateral_um, visit.bscan_um) if given else None
+    differs("eye", visit["eye"], header.eye)
+    if visit["date"] and not settings.shifted_dates:
+        hint = f" If an anonymiser shifted the dates, set {_SHIFTED}."
+        differs("date", visit["date"].date(), header.date, hint)
 
 
 def _sample(path: Path) -> int:
@@ -91,26 +91,44 @@ def _sample(path: Path) -> int:
         return hash((size, start, file.read(_SAMPLE_BYTES)))
 
 
-def _report_copies(look_alikes: list[Any], findings: Findings) -> None:
-    first: dict[str, Any] = {}
+def _report_copies(look_alikes: list[Row], findings: Findings) -> None:
+    first: dict[str, Row] = {}
     for visit in look_alikes if len(look_alikes) > 1 else ():
-        original = first.setdefault(content_hash(Path(visit.scan)), visit)
+        original = first.setdefault(content_hash(Path(visit["scan"])), visit)
         # A path that the sheet gives twice is reported without opening anything.
-        if (original.scan, original.series) != (visit.scan, visit.series):
+        if (original["scan"], original["series"]) != (visit["scan"], visit["series"]):
             findings.problem(
-                visit.Index,
-                f"{visit.scan} is a duplicate of the scan of row {original.Index}. "
+                visit["row"],
+                f"{visit['scan']} is a duplicate of the scan of row {original['row']}. "
                 "Name the right scan, or blank the cell.",
             )
 
 
-def _note_split_patients(patients: pd.Series, header_ids: pd.Series, findings: Findings) -> None:
+def _note_split_patients(
+    rows: pd.DataFrame, headers: dict[int, Header], findings: Findings
+) -> None:
     """A mistyped ID makes two patients of one. Only a note, as anonymisers reuse IDs."""
-    if header_ids.nunique() > 1:
-        named = patients[header_ids.index].dropna()
-        usual = named.groupby(header_ids).transform(lambda ids: ids.mode()[0])
+    ids = pd.Series({row: header.patient_id for row, header in headers.items()}, dtype=object)
+    if ids.nunique() > 1:
         findings.note(
             "The scan's header has the same ID as another patient's scans, so check for a typing "
             "error in the patient",
-            named.index[named != usual],
+            _unusual(rows["patient"], within=ids),
         )
+
+
+def _note_odd_shifts(rows: pd.DataFrame, headers: dict[int, Header], findings: Findings) -> None:
+    """Most anonymisers move all of a patient's dates alike. Only a note, as some do not."""
+    dates = pd.Series({row: header.date for row, header in headers.items()}, dtype="datetime64[ns]")
+    findings.note(
+        "The header's date is not shifted as in the patient's other scans, so check the date and "
+        "the scan",
+        _unusual(dates - rows["date"], within=rows["patient"]),
+    )
+
+
+def _unusual(values: pd.Series, within: pd.Series) -> pd.Index:
+    """The rows whose value is not the commonest of their group."""
+    known = pd.DataFrame({"value": values, "group": within}).dropna()
+    usual = known.groupby("group")["value"].transform(lambda group: group.mode()[0])
+    return known.index[known["value"] != usual]

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -28,6 +28,10 @@ class Found:
     reader: Reader
     files: list[Path] = field(default_factory=list)
 
+    @property
+    def may_be_photos(self) -> bool:
+        return self.reader is images.folder_sources and len(self.files) < images.FEWEST_IN_RASTER
+
 
 def locate(path: Path) -> Found:
     """The one scan that a path means: itself, or the only scan under it."""
@@ -39,7 +43,7 @@ def locate(path: Path) -> Found:
         if reader := _reader(path):
             return Found(path, reader)
         raise InputError(f"it is not in a known format. Give {_FORMATS}.")
-    found = list(walk(path))
+    found = walk(path)
     if not found:
         raise InputError(f"the folder holds no scan. Give {_FORMATS}.")
     if len(found) > 1 and found[0].path != path:
@@ -47,36 +51,41 @@ def locate(path: Path) -> Found:
     return found[0]
 
 
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Found]:
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Found]:
     """The scans under a folder, itself first. `above` keeps links from leading in a circle."""
     if (real := folder.resolve()) in above:
-        return
+        return []
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     readers = {file: reader for file in entries if (reader := _listed_reader(file))}
 
     pictures = [file for file, reader in readers.items() if reader is images.file_sources]
     stacked = [file for stack in images.numbered_stacks(pictures) for file in stack]
-    if stacked and heyex_xml.sources not in readers.values():
-        yield Found(folder, images.folder_sources, stacked)
     skipped = {file for file in pictures if file in stacked or not images.is_multipage(file)}
 
+    found = []
     if dicoms := [file for file, reader in readers.items() if reader is _dicom_file]:
         from amdprog.scans.formats import dicom
 
         whole, series = dicom.sort_files(dicoms)
         if series:
             files = [file for members in series.values() for file in members]
-            yield Found(folder, lambda _: dicom.series_sources(series), files)
+            found.append(Found(folder, lambda _: dicom.series_sources(series), files))
         skipped |= set(dicoms) - set(whole)
 
     for entry in entries:
         if entry.is_dir():
             try:
-                yield from walk(entry, above | {real})
+                found += walk(entry, above | {real})
             except PermissionError:  # Listed, so that the user hears of it and the rest go on.
-                yield Found(entry, images.folder_sources)
+                found.append(Found(entry, images.folder_sources))
         elif entry in readers and entry not in skipped and not _is_companion(entry):
-            yield Found(entry, readers[entry])
+            found.append(Found(entry, readers[entry]))
+
+    own = Found(folder, images.folder_sources, stacked)
+    photos = own.may_be_photos and not all(other.may_be_photos for other in found)
+    if stacked and not photos and heyex_xml.sources not in readers.values():
+        found.insert(0, own)
+    return found
 
 
 def own_files(path: Path) -> list[Path]:

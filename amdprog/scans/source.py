@@ -21,7 +21,10 @@ MAX_VOXELS = 2**29
 
 MAX_BSCANS = 4096
 
-_EYES: dict[str, Eye] = {"OD": "OD", "R": "OD", "OS": "OS", "L": "OS"}
+_EYES: dict[str, Eye] = {
+    **dict.fromkeys(("OD", "R", "RIGHT"), "OD"),
+    **dict.fromkeys(("OS", "L", "LEFT"), "OS"),
+}
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,15 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from amdprog.errors import InputError
 from amdprog.scans.scan import Pattern, Spacing
 from amdprog.scans.source import Content
+
+SPACING_COLUMNS = ("axial_um", "lateral_um", "bscan_um")
 
 _AXES = ("axial", "lateral", "B-scan")
 _STEP_LIMITS_UM = ((0.5, 40), (1, 250), (1, 1500))
@@ -19,6 +23,12 @@ _HOW = (
 )
 
 Steps = tuple[float | None, ...]
+
+
+def spacing_in(visit: Mapping[str, Any]) -> Spacing | None:
+    """The spacing that a row of the visits table gives, whose blanks are None."""
+    axial_um, lateral_um, bscan_um = (visit[name] for name in SPACING_COLUMNS)
+    return Spacing(axial_um, lateral_um, bscan_um) if axial_um and lateral_um else None
 
 
 def settle_spacing(

@@ -12,9 +12,11 @@ from amdprog.params import DAYS_PER_MONTH
 from amdprog.retina.crop import Crop
 from amdprog.retina.history import MEASUREMENTS, History
 from amdprog.stages.crops import read_visits_with_crops
+from amdprog.stages.parallel import in_parallel
 from amdprog.stages.register import align_eye
-from amdprog.stages.work import Work, in_parallel
+from amdprog.stages.work import Work
 from amdprog.study import PREPARED, Study
+from amdprog.tables import rows_of
 from amdprog.training.mapped import mapped_array
 
 _VISITS_WORTH_WORKERS = 50
@@ -38,21 +40,22 @@ def align_runs(
     """
     if not runs:
         return []
-    work, settings = Work.open(study, "register"), study.params.crop
-    tasks = [run.to_dict("records") for run in runs]
+    tasks = [rows_of(run) for run in runs]
     for visits in tasks:
         visits.insert(0, visits.pop(reference))
-    align = partial(align_eye, study=study, work=work)
-    few = sum(map(len, tasks)) < _VISITS_WORTH_WORKERS
-    by_run = list(map(align, tasks)) if few else in_parallel(align, tasks, label)
-    for records in by_run:
-        records.insert(reference, records.pop(0))
-    kept = [record for records in by_run for record in records if record["aligned"]]
-
     shutil.rmtree(scratch, ignore_errors=True)
+    with Work.open(study, "register") as work:
+        align = partial(align_eye, study=study, work=work)
+        few = sum(map(len, tasks)) < _VISITS_WORTH_WORKERS
+        by_run = list(map(align, tasks)) if few else in_parallel(align, tasks, label)
+        for records in by_run:
+            records.insert(reference, records.pop(0))
+        kept = [record for records in by_run for record in records if record["aligned"]]
+        work.publish(kept, scratch / "crops")
+
+    settings = study.params.crop
     store = mapped_array(scratch / "runs", np.uint8, (2, max(len(kept), 1), *settings.shape))
     volumes, masks = store[0], store[1].view(bool)
-    work.publish({record["piece"]: record["key"] for record in kept}, scratch / "crops")
     for n, record in enumerate(kept):
         crop = Crop.load(scratch / f"crops/{record['key']}.npz")
         volumes[n], masks[n] = crop.volume[settings.centre], crop.mask[settings.centre]

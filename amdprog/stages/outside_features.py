@@ -14,7 +14,7 @@ from amdprog.progress import console
 from amdprog.stages.evaluate import check_results_folder, evaluate_study
 from amdprog.stages.folds import CrossValidation
 from amdprog.study import PREDICTIONS, Study
-from amdprog.tables import read_table, write_table
+from amdprog.tables import read_table, rows_of, write_table
 
 _WRITTEN = "features_predictions.csv"
 _NAMED = 5
@@ -61,12 +61,6 @@ def read_features(path: Path, scans: pd.DataFrame, settings: TableParams) -> pd.
 
 def _check_same_folds(study: Study, folds: CrossValidation) -> None:
     """The folds are made anew from params.yaml, which may have changed since training."""
-    path = study.root / PREDICTIONS / "splits.csv"
-    if not path.exists():
-        raise InputError(f"{path}: not found. Run `amdprog train-ttc` first, or `dvc repro`.")
-    trained, now = (
-        splits.astype(object).where(splits.notna(), None).to_dict("records")
-        for splits in (read_table(path), folds.splits())
-    )
-    if trained != now:
+    path = study.made_by("train-ttc", PREDICTIONS / "splits.csv")
+    if rows_of(read_table(path)) != rows_of(folds.splits()):
         raise InputError(f"{path}: the model was trained on other folds. Run `dvc repro` first.")

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +12,14 @@ from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
 from amdprog.params import CropParams
 from amdprog.progress import console
-from amdprog.retina.analysis import Retina
 from amdprog.retina.prepare import UnusableScanError
-from amdprog.scans.read import content_hash
+from amdprog.scans.spacing import SPACING_COLUMNS
+from amdprog.stages.parallel import in_parallel
 from amdprog.stages.quality_page import QUALITY_PAGE, write_quality_page
-from amdprog.stages.sources import SPACING_COLUMNS, Source, with_relative_paths
-from amdprog.stages.work import Record, Work, in_parallel
+from amdprog.stages.sources import Source, usable_record, with_relative_paths
+from amdprog.stages.work import Record, Work
 from amdprog.study import EXCLUSIONS, PARAMS, PREPARED, REPORTS, Study
-from amdprog.tables import write_table
+from amdprog.tables import rows_of, write_table
 
 _ADDED_COLUMNS = (
     *("hash", "key", "status", "reason", "simulated"),
@@ -34,19 +33,17 @@ def run(study: Study, cluster: str | None = None) -> None:
     cohort = load_cohort(study.root / params.data.visits, params.table, params.split)
     cohort = with_relative_paths(cohort, study)
     scanned = cohort[cohort["scan"].notna()]
-    sources = [Source.of(visit, study) for visit in scanned.to_dict("records")]
+    sources = [Source.of(visit, study) for visit in rows_of(scanned)]
 
-    work = Work.open(study, "preprocess")
-    task = partial(_process, work=work, settings=params.crop, excluded=excluded)
-    records = in_parallel(task, sources, "Preparing scans", cluster)
-    visits = _visits_table(cohort, pd.DataFrame(records, index=scanned.index))
-    _check_failures(study, visits)
-
-    with atomic(study.root / PREPARED) as folder:
-        keys = {record["piece"]: record["key"] for record in records if "key" in record}
-        work.publish(keys, folder / "crops")
-        write_table(folder / "visits.csv", visits)
-    work.prune(record["piece"] for record in records if "piece" in record)
+    with Work.open(study, "preprocess") as work:
+        task = partial(_process, work=work, settings=params.crop, excluded=excluded)
+        records = in_parallel(task, sources, "Preparing scans", cluster)
+        visits = _visits_table(cohort, pd.DataFrame(records, index=scanned.index))
+        _check_failures(study, visits)
+        with atomic(study.root / PREPARED) as folder:
+            work.publish(records, folder / "crops")
+            write_table(folder / "visits.csv", visits)
+        work.prune(records)
 
     count = Counter(visits["status"])
     write_json(
@@ -78,31 +75,20 @@ def read_exclusions(path: Path) -> frozenset[str]:
 def _process(source: Source, work: Work, settings: CropParams, excluded: frozenset[str]) -> Record:
     known: Record = {}
     try:
-        known["hash"] = content_hash(source.path, source.series)
+        known["hash"] = source.content_hash()
         if known["hash"] in excluded:
             return known | {"status": "excluded", "reason": f"listed in {EXCLUSIONS}"}
         piece = known["piece"] = source.identity(known["hash"])
         if record := work.recall(piece):
             return known | record | {"reused": True}
-        prepared = source.prepare(settings)
+        prepared = source.prepare(settings, margin=True)
     except UnusableScanError as error:
         return known | work.keep(piece, {"status": "failed", "reason": source.explain(error)})
     except Exception as error:
         # Not kept as finished work: the cause may pass, like a lost drive or a missing decoder.
         return known | {"status": "failed", "reason": source.explain(error)}
-    return known | work.keep(piece, _record(prepared.retina), prepared.crop)
-
-
-def _record(retina: Retina) -> Record:
-    scan = retina.scan
-    return {
-        "status": "ok",
-        "simulated": scan.simulated,
-        "scanner": scan.scanner,
-        "quality_score": float(retina.quality.score),
-        **asdict(retina.measurements),
-        **{name: getattr(scan.spacing, name) for name in SPACING_COLUMNS},
-    }
+    record = usable_record(prepared.retina) | {"quality_score": prepared.retina.quality.score}
+    return known | work.keep(piece, record, prepared.crop)
 
 
 def _visits_table(cohort: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:

@@ -4,16 +4,16 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from amdprog.files import write_text
 from amdprog.reporting.quality import Entry, quality_html, registration_panels, scan_panels
+from amdprog.stages.parallel import in_parallel
 from amdprog.stages.sources import Source
-from amdprog.stages.work import in_parallel
 from amdprog.study import REPORTS, Study
+from amdprog.tables import Row, rows_of
 
 QUALITY_PAGE = REPORTS / "quality.html"
 # `Alignment.transform`, row by row.
@@ -22,8 +22,6 @@ TRANSFORM_COLUMNS = ("t_bb", "t_ba", "t_b_um", "t_ab", "t_aa", "t_a_um")
 # Each kind has its own share of the pictures, so that many failures hide nothing else.
 _PICTURED = {"failed": 10, "not aligned": 6, "lowest quality": 12, "weakest alignment": 4}
 _MAX_LISTED = 1000
-
-Visit = dict[str, Any]
 
 
 def write_quality_page(
@@ -41,16 +39,16 @@ def write_quality_page(
         "weakest alignment": aligned.sort_values("alignment_score", kind="stable"),
     }
     chosen = pd.concat(rows.head(_PICTURED[kind]).assign(kind=kind) for kind, rows in kinds.items())
-    by_row = visits.set_index("row", drop=False)
+    firsts = {row["row"]: row for row in rows_of(visits[visits["row"].isin(chosen["first_row"])])}
     tasks = [
-        (visit, by_row.loc[visit["first_row"]].to_dict() if pd.notna(visit["t_bb"]) else None)
-        for visit in chosen.drop_duplicates("row").to_dict("records")
+        (visit, None if visit["t_bb"] is None else firsts[visit["first_row"]])
+        for visit in rows_of(chosen.drop_duplicates("row"))
     ]
     left_out = pd.concat([failed, unaligned])
     counts = Counter(visits["status"])
     page = quality_html(
         pictured=in_parallel(partial(_draw, study=study), tasks, "Drawing the worst scans"),
-        listed=[_entry(visit) for visit in left_out.head(_MAX_LISTED).to_dict("records")],
+        listed=[_entry(visit) for visit in rows_of(left_out.head(_MAX_LISTED))],
         counts={
             "usable": counts["ok"],
             "failed": counts["failed"],
@@ -73,21 +71,20 @@ def _with_alignments(prepared: pd.DataFrame, registered: pd.DataFrame | None) ->
     return visits.assign(reason=visits["reason"].where(visits["why"].isna(), visits["why"]))
 
 
-def _entry(visit: Visit) -> Entry:
-    given = {name: value for name, value in visit.items() if not pd.isna(value)}
+def _entry(visit: Row) -> Entry:
     return Entry(
-        kind=given.get("kind", "failed" if given["status"] == "failed" else "not aligned"),
-        row=given["row"],
-        visit=f"{given['patient']} {given['eye']} {given['date']:%Y-%m-%d}",
-        scan=given["scan"],
-        content_hash=given.get("hash"),
-        reason=given.get("reason"),
-        quality_score=given.get("quality_score"),
-        alignment_score=given.get("alignment_score"),
+        kind=visit.get("kind", "failed" if visit["status"] == "failed" else "not aligned"),
+        row=visit["row"],
+        visit=f"{visit['patient']} {visit['eye']} {visit['date']:%Y-%m-%d}",
+        scan=visit["scan"],
+        content_hash=visit["hash"],
+        reason=visit["reason"],
+        quality_score=visit["quality_score"],
+        alignment_score=visit["alignment_score"],
     )
 
 
-def _draw(task: tuple[Visit, Visit | None], study: Study) -> Entry:
+def _draw(task: tuple[Row, Row | None], study: Study) -> Entry:
     visit, first = task
     panels = []
     # These are the worst scans. One that cannot be drawn still has its entry, with its reason.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import pandas as pd
 
@@ -14,14 +13,13 @@ from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop, crop
 from amdprog.retina.enface import EnFace, en_face
 from amdprog.retina.registration import IDENTITY, register
-from amdprog.scans.read import content_hash
+from amdprog.stages.parallel import in_parallel
 from amdprog.stages.quality_page import QUALITY_PAGE, TRANSFORM_COLUMNS, write_quality_page
 from amdprog.stages.sources import Source
-from amdprog.stages.work import Record, Work, digest, in_parallel
+from amdprog.stages.work import Record, Work, digest
 from amdprog.study import PREPARED, REGISTERED, REPORTS, Study
-from amdprog.tables import read_table, write_table
+from amdprog.tables import Row, read_table, rows_of, write_table
 
-Visit = dict[str, Any]
 _ADDED_COLUMNS = ("key", "aligned", "reason", "alignment_score", *TRANSFORM_COLUMNS)
 
 
@@ -30,26 +28,21 @@ class _ChangedScanError(InputError):
 
 
 def run(study: Study, cluster: str | None = None) -> None:
-    table = study.root / PREPARED / "visits.csv"
-    if not table.is_file():
-        raise InputError(f"{table}: no such file. Run `amdprog preprocess` first.")
-    prepared = read_table(table)
+    prepared = read_table(study.made_by("preprocess", PREPARED / "visits.csv"))
     roles = assign_roles(prepared, study.params.split, study.params.seed)
     visits = prepared.assign(role=roles)[(roles != "ttc") & (prepared["status"] == "ok")]
     visits = visits.sort_values(["patient", "eye", "date"], ignore_index=True)
-    eyes = [eye.to_dict("records") for _, eye in visits.groupby(["patient", "eye"], sort=False)]
+    eyes = [rows_of(eye) for _, eye in visits.groupby(["patient", "eye"], sort=False)]
 
-    work = Work.open(study, "register")
-    task = partial(align_eye, study=study, work=work)
-    by_eye = in_parallel(task, eyes, "Aligning eyes", cluster)
-    records = [record for eye in by_eye for record in eye]
-    visits = visits.assign(**pd.DataFrame(records).reindex(columns=_ADDED_COLUMNS))
-
-    with atomic(study.root / REGISTERED) as folder:
-        keys = {record["piece"]: record["key"] for record in records if "key" in record}
-        work.publish(keys, folder / "crops")
-        write_table(folder / "visits.csv", visits)
-    work.prune(record["piece"] for record in records)
+    with Work.open(study, "register") as work:
+        task = partial(align_eye, study=study, work=work)
+        by_eye = in_parallel(task, eyes, "Aligning eyes", cluster)
+        records = [record for eye in by_eye for record in eye]
+        visits = visits.assign(**pd.DataFrame(records).reindex(columns=_ADDED_COLUMNS))
+        with atomic(study.root / REGISTERED) as folder:
+            work.publish(records, folder / "crops")
+            write_table(folder / "visits.csv", visits)
+        work.prune(records)
 
     failed = sum(not record["aligned"] for record in records)
     write_json(
@@ -64,7 +57,7 @@ def run(study: Study, cluster: str | None = None) -> None:
     )
 
 
-def align_eye(visits: list[Visit], study: Study, work: Work) -> list[Record]:
+def align_eye(visits: list[Row], study: Study, work: Work) -> list[Record]:
     """Align an eye's usable visits, rows of the prepared table in order of date, to the first.
 
     Each record names its `piece` of `work`, says whether it is `aligned`, and has the crop's `key`
@@ -91,7 +84,7 @@ def align_eye(visits: list[Visit], study: Study, work: Work) -> list[Record]:
 
 
 def _align(
-    visit: Visit, fixed: Callable[[], EnFace] | None, study: Study
+    visit: Row, fixed: Callable[[], EnFace] | None, study: Study
 ) -> tuple[Record, Crop | None]:
     """Without `fixed`, the visit is its eye's first and stays where it is."""
     reference = fixed() if fixed else None
@@ -109,9 +102,9 @@ def _align(
     return record, crop(retina, study.params.crop, margin=True, transform=transform)
 
 
-def _analyse(visit: Visit, study: Study) -> Retina:
+def _analyse(visit: Row, study: Study) -> Retina:
     source = Source.of(visit, study)
-    if not source.path.exists() or content_hash(source.path, source.series) != visit["hash"]:
+    if not source.path.exists() or source.content_hash() != visit["hash"]:
         raise _ChangedScanError(
             f"{source.path}: changed or gone since it was prepared. Run `amdprog preprocess` again."
         )

@@ -2,24 +2,22 @@
 
 import datetime
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from amdprog.files import atomic
 from amdprog.params import HORIZONS_MONTHS
-from amdprog.progress import progress
 from amdprog.scans.write import write_nrrd, write_vol
 from amdprog.simulation.clinic import Enrolment, enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
 from amdprog.simulation.imaging import CLINICAL, COARSE, Protocol, acquire
+from amdprog.stages.parallel import in_parallel
 from amdprog.study import ORACLE, SIMULATED, Study
-from amdprog.tables import write_table
+from amdprog.tables import Row, write_table
 
-Row = dict[str, Any]
 _PROTOCOLS = {"coarse": COARSE, "clinical": CLINICAL}
 
 
@@ -30,20 +28,19 @@ def run(study: Study) -> None:
     with atomic(study.root / SIMULATED) as folder:
         (folder / "scans").mkdir(parents=True)
         (folder / "truth").mkdir()
-        followed = Parallel(n_jobs=-1, return_as="generator")(
-            delayed(_follow)(eye, _PROTOCOLS[settings.protocol], rng, folder)
-            for eye, rng in zip(eyes, eyes_rng.spawn(len(eyes)), strict=True)
-        )
-        visits, truths = zip(*progress(followed, "Simulating eyes", len(eyes)), strict=True)
+        follow = partial(_follow, protocol=_PROTOCOLS[settings.protocol], folder=folder)
+        tasks = list(zip(eyes, eyes_rng.spawn(len(eyes)), strict=True))
+        visits, truths = zip(*in_parallel(follow, tasks, "Simulating eyes"), strict=True)
         write_table(folder / "visits.csv", pd.concat(visits))
         write_table(folder / ORACLE.relative_to(SIMULATED), pd.concat(truths))
         _write_example(folder / "example.vol", example_rng)
 
 
 def _follow(
-    enrolment: Enrolment, protocol: Protocol, rng: np.random.Generator, folder: Path
+    task: tuple[Enrolment, np.random.Generator], protocol: Protocol, folder: Path
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Scan one eye at each of its visits. Returns its rows of the visits table and the oracle."""
+    enrolment, rng = task
     eye = draw_eye(rng, side=enrolment.side, severity=enrolment.severity)
     cumulative_hazard = eye.cumulative_hazard()
     name = f"{enrolment.patient}-{enrolment.side}"

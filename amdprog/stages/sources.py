@@ -1,9 +1,9 @@
 """How to open the scan of a visit. Stored tables name it relative to the `data.scans` folder."""
 
 import os
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
@@ -13,10 +13,10 @@ from amdprog.retina.analysis import Retina, analyse
 from amdprog.retina.prepare import Prepared, prepare
 from amdprog.scans.read import content_hash, read_scan
 from amdprog.scans.scan import Eye, Spacing
-from amdprog.stages.work import digest
+from amdprog.scans.spacing import SPACING_COLUMNS, spacing_in
+from amdprog.stages.work import Record, digest
 from amdprog.study import PARAMS, Study
-
-SPACING_COLUMNS = ("axial_um", "lateral_um", "bscan_um")
+from amdprog.tables import Row
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,23 @@ class Source:
     layers_file: Path | None
 
     @classmethod
-    def of(cls, visit: dict[str, Any], study: Study) -> Self:
-        """The source of a row that has a scan, from a table with relative paths."""
-        given = {name: value for name, value in visit.items() if not pd.isna(value)}
-        folder = study.root / study.params.data.scans
-        axial_um, lateral_um, bscan_um = map(given.get, SPACING_COLUMNS)
-        return cls(
-            folder,
-            given["scan"],
-            given["eye"],
-            Spacing(axial_um, lateral_um, bscan_um) if axial_um and lateral_um else None,
-            given.get("series"),
-            folder / given["layers"] if "layers" in given else None,
-        )
+    def of(cls, visit: Row, study: Study) -> Self:
+        """The source of a row of a study's stored table."""
+        return cls.under(study.root / study.params.data.scans, visit)
+
+    @classmethod
+    def under(cls, folder: Path, visit: Row) -> Self:
+        """The source of a row that has a scan. Its paths are absolute, or relative to `folder`."""
+        layers_file = folder / visit["layers"] if visit["layers"] else None
+        spacing = spacing_in(visit)
+        return cls(folder, visit["scan"], visit["eye"], spacing, visit["series"], layers_file)
 
     @property
     def path(self) -> Path:
         return self.folder / self.name
+
+    def content_hash(self) -> str:
+        return content_hash(self.path, self.series)
 
     def identity(self, scan_hash: str) -> str:
         """A name for all that decides what is read, wherever the files lie."""
@@ -53,7 +53,7 @@ class Source:
         layers = self.layers_file and content_hash(self.layers_file)
         return digest(scan_hash, self.eye, self.series, spacing, layers)
 
-    def prepare(self, settings: CropParams) -> Prepared:
+    def prepare(self, settings: CropParams, *, margin: bool) -> Prepared:
         return prepare(
             self.path,
             settings,
@@ -61,7 +61,7 @@ class Source:
             eye=self.eye,
             series=self.series,
             layers_file=self.layers_file,
-            margin=True,
+            margin=margin,
         )
 
     def analyse(self) -> Retina:
@@ -74,6 +74,18 @@ class Source:
         if not isinstance(error, InputError):
             text = f"unexpected {type(error).__name__}: {text}"
         return text.removeprefix(f"{self.path}: ").replace(f"{self.folder}{os.sep}", "")
+
+
+def usable_record(retina: Retina) -> Record:
+    """What a table of visits gains from a scan that could be prepared."""
+    scan = retina.scan
+    return {
+        "status": "ok",
+        "simulated": scan.simulated,
+        "scanner": scan.scanner,
+        **asdict(retina.measurements),
+        **{name: getattr(scan.spacing, name) for name in SPACING_COLUMNS},
+    }
 
 
 def with_relative_paths(visits: pd.DataFrame, study: Study) -> pd.DataFrame:

@@ -1,26 +1,22 @@
-"""Parallel work that survives a kill. It lies outside a stage's outputs, which DVC deletes."""
+"""Work that survives a kill. It lies outside a stage's outputs, which DVC deletes."""
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import BrokenExecutor
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from joblib import Parallel, delayed
+from filelock import FileLock, Timeout
 
-from amdprog.cluster import on_cluster
-from amdprog.errors import InputError
 from amdprog.files import write_json
-from amdprog.progress import progress
+from amdprog.progress import console
 from amdprog.retina.crop import Crop
-from amdprog.study import WORK, Study
+from amdprog.study import Study
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Record = dict[str, Any]
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,17 +30,24 @@ class Work:
 
     A piece is a record and, if it succeeded, a crop. The record's `key` is the digest of the crop's
     file, so the same crop always has the same name in the outputs.
+
+    Attributes:
+        borrowed: Whether a queued experiment is using the folder of the study that it came from.
     """
 
     folder: Path
+    borrowed: bool
 
     @classmethod
-    def open(cls, study: Study, stage: str) -> Self:
+    @contextmanager
+    def open(cls, study: Study, stage: str) -> Iterator[Self]:
+        """Runs that need the same work take turns, so the later finds the earlier one's pieces."""
         files = [file for glob in (*_CODE, f"stages/{stage}.py") for file in _PACKAGE.glob(glob)]
         code = [_file_digest(file) for file in sorted(files)]
-        folder = study.root / WORK / stage / digest(code, study.params.crop.model_dump())
-        folder.mkdir(parents=True, exist_ok=True)
-        return cls(folder)
+        folder = study.work / stage / digest(code, study.params.crop.model_dump())
+        with held(folder):
+            folder.mkdir(exist_ok=True)
+            yield cls(folder, borrowed=not study.work.parent.samefile(study.root))
 
     def recall(self, piece: str) -> Record | None:
         """The record of a piece that is finished and whole."""
@@ -62,25 +65,29 @@ class Work:
         write_json(self.folder / f"{piece}.json", record)
         return record
 
-    def publish(self, keys: dict[str, str], crops: Path) -> None:
-        """Fill a new folder with the crops of the pieces in `keys`, each named by its key."""
+    def publish(self, records: Iterable[Record], crops: Path) -> None:
+        """Fill a new folder with the crops of records that name their `piece`, each by its key."""
         crops.mkdir(parents=True)
-        for key, piece in {key: piece for piece, key in keys.items()}.items():
+        pieces = {record["key"]: record["piece"] for record in records if "key" in record}
+        for key, piece in pieces.items():
             # Sharing a file is safe: it is only ever replaced, and `recall` checks its content.
             try:
                 os.link(self._crop_file(piece), crops / f"{key}.npz")
             except OSError:  # Another drive, or one without hard links.
                 shutil.copyfile(self._crop_file(piece), crops / f"{key}.npz")
 
-    def prune(self, pieces: Iterable[str]) -> None:
-        """Remove all of the stage's work but `pieces`."""
-        wanted = set(pieces)
+    def prune(self, records: Iterable[Record]) -> None:
+        """Remove all of the stage's work but the pieces of `records`, and what a run is using."""
+        if self.borrowed:  # It cannot know what the study needs.
+            return
+        wanted = {record.get("piece") for record in records}
         for file in self.folder.iterdir():
             if file.stem not in wanted:
                 file.unlink(missing_ok=True)
         for version in self.folder.parent.iterdir():
             if version.is_dir() and version != self.folder:
-                shutil.rmtree(version)
+                with suppress(Timeout), lock_of(version).acquire(blocking=False):
+                    shutil.rmtree(version)
 
     def _crop_file(self, piece: str) -> Path:
         return self.folder / f"{piece}.npz"
@@ -91,26 +98,24 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def in_parallel(
-    function: Callable[[Task], Result],
-    tasks: Sequence[Task],
-    label: str,
-    cluster: str | None = None,
-) -> list[Result]:
-    """Map on all cores, or on the Dask cluster at that address.
+def lock_of(folder: Path) -> FileLock:
+    return FileLock(folder.with_suffix(".lock"))
 
-    Results should be small: a worker writes its crops to disk itself.
-    """
-    if cluster:
-        return list(progress(on_cluster(cluster, function, tasks), label, len(tasks)))
-    results = Parallel(n_jobs=-1, return_as="generator")(map(delayed(function), tasks))
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder of work, after waiting for any that has it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = lock_of(folder)
     try:
-        return list(progress(results, label, len(tasks)))
-    except BrokenExecutor as error:
-        raise InputError(
-            f"{label}: a worker was killed, most likely for lack of memory. Run again on fewer "
-            "cores, for example with LOKY_MAX_CPU_COUNT=2. The finished scans are kept."
-        ) from error
+        lock.acquire(blocking=False)
+    except Timeout:
+        console.print(f"Waiting for another run with the same settings, which holds {folder}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _file_digest(path: Path) -> str:

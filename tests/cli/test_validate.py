@@ -109,7 +109,8 @@ def test_what_cannot_work_is_refused_before_any_scan_is_scored(
         "it exists": validate(visits, "--recalibrated", "taken.safetensors"),
         "needs 10 eyes that convert": validate(visits, "--recalibrated", "new.safetensors"),
         "no graded eye": validate(visits.assign(diagnosis=None)),
-        "the same scan": validate(visits.assign(scan=visits["scan"][0])),
+        "duplicate scan": validate(visits.assign(scan=visits["scan"][0])),
+        "spacing needs both": validate(visits.assign(axial_um=10)),
         "is a file": validate(visits, out="visits.csv"),
     }.items():
         assert cause in outcome.err

@@ -96,6 +96,26 @@ def test_a_mistyped_id_is_noticed_from_the_headers(tmp_path, rows):
     assert note.endswith("typing error in the patient: row 11.")
 
 
+def test_shifted_dates_are_accepted_when_declared_and_an_odd_shift_is_noted(tmp_path):
+    rows = [*clinic_rows(), ["P010", "OD", "2020-11-15", "scans/third.nrrd", ""]]
+    write_scans(tmp_path, [[p, e, date.replace("-15", "-03"), s, d] for p, e, date, s, d in rows])
+    rows[-1][2] = "2020-11-16"
+    path, shifted = write_rows(tmp_path, rows), TableParams(shifted_dates=True)
+    assert_problems(check_cohort(path, *SETTINGS), *((n, "shifted_dates") for n in range(2, 25)))
+    report = check_cohort(path, shifted, SETTINGS[1])
+    assert_problems(report)
+    assert [note.rpartition(": ")[2] for note in report.notes] == ["row 24."]
+    rows[-1][1] = "OS"
+    assert_problems(check_cohort(write_rows(tmp_path, rows), shifted, SETTINGS[1]), (24, "eye is"))
+
+
+def test_shifted_dates_need_no_header_with_a_date(tmp_path):
+    report = check_cohort(
+        write_rows(tmp_path, clinic_rows()), TableParams(shifted_dates=True), SETTINGS[1]
+    )
+    assert (len(report.problems), report.notes) == (22, ())
+
+
 def test_events_are_counted_after_patients_are_set_aside(tmp_path):
     path = write_rows(tmp_path, clinic_rows(5, 12, 0))
     report = check_cohort(path, TableParams(), SplitParams(), open_scans=False)

@@ -113,5 +113,9 @@ def test_a_study_gives_the_table_and_the_settings(tmp_path, run, monkeypatch):
     monkeypatch.chdir(tmp_path / "scans")
     (tmp_path / "params.yaml").write_text(params.replace("FOLDER", "scans"))
     assert "no problems" in run("check").stdout
+    table = tmp_path / "visits.csv"
+    table.write_text(table.read_text().replace("2020-", "2019-"))
+    assert "22 problems" in run("check").stdout
+    assert "no problems" in run("check --shifted-dates").stdout
     (tmp_path / "params.yaml").write_text(params.replace("FOLDER", "elsewhere"))
     assert "data.scans" in run("check").stdout

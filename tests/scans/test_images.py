@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -53,6 +55,25 @@ def test_two_volumes_in_one_folder_are_never_joined(tmp_path, prefixes):
             Image.fromarray(bscan).save(tmp_path / f"{prefix}_{index}.png")
     with pytest.raises(InputError, match="a folder of its own"):
         pixels(tmp_path)
+
+
+@pytest.mark.parametrize("write", [write_vol, write_folder])
+@pytest.mark.parametrize("place", ["", "export"])
+def test_a_few_numbered_photos_beside_a_scan_are_no_scan(tmp_path, write, place):
+    scan = write(tmp_path / place, SCAN)
+    folder = scan if write is write_folder and not place else tmp_path
+    before = find_scans(folder), content_hash(folder)
+    for number in range(3):
+        FUNDUS.save(folder / f"fundus{number}.jpg")
+    assert (find_scans(folder), content_hash(folder)) == before
+    np.testing.assert_array_equal(pixels(folder), SCAN.pixels)
+
+
+def test_a_few_bscans_are_a_scan_if_no_larger_one_lies_beside_them(tmp_path):
+    few = sample_scan((5, 40, 24))
+    folder = write_folder(tmp_path, few)
+    write_folder(folder, replace(few, pixels=0 * few.pixels), "masks")
+    np.testing.assert_array_equal(pixels(folder), few.pixels)
 
 
 def test_a_single_picture_is_a_line_scan(tmp_path):

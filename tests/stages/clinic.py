@@ -80,9 +80,9 @@ def opened(monkeypatch):
     names = []
 
     def spy(method):
-        def call(source, *args):
+        def call(source, *args, **options):
             names.append(source.name)
-            return method(source, *args)
+            return method(source, *args, **options)
 
         return call
 

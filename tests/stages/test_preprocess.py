@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -57,6 +58,10 @@ def metrics(study):
     return json.loads((study.root / "reports/preprocess.json").read_text())
 
 
+def pieces(study):
+    return set(study.root.glob(f"{WORK}/preprocess/*/*"))
+
+
 def test_every_visit_has_its_row_and_every_scan_the_crop_that_risk_would_cut(study, finished):
     visits = visits_in(study, PREPARED)
     assert visits["status"].value_counts().to_dict() == {"no scan": 14, "ok": SCANS}
@@ -96,7 +101,7 @@ def test_only_new_and_changed_scans_are_redone_and_old_work_goes(study, opened):
     preprocess.run(study)
     assert sorted(opened) == ["U0-1.nrrd", "new.nrrd"]
     assert visits_in(study, PREPARED)["key"]["U0-1.nrrd"] != before["U0-1.nrrd"]
-    assert len(contents(study.root / WORK)) == 2 * len(contents(study.root / PREPARED / "crops"))
+    assert len(pieces(study)) == 2 * len(contents(study.root / PREPARED / "crops"))
 
 
 def test_new_settings_redo_everything(study, opened):
@@ -105,7 +110,42 @@ def test_new_settings_redo_everything(study, opened):
     preprocess.run(study)
     assert len(opened) == SCANS
     assert before.isdisjoint(visits_in(study, PREPARED)["key"])
-    assert len(list((study.root / WORK / "preprocess").iterdir())) == 1
+    assert len({piece.parent for piece in pieces(study)}) == 1
+
+
+def test_a_queued_experiment_uses_the_studys_work_and_removes_none(
+    study, opened, tmp_path, monkeypatch
+):
+    (study.root / "params.yaml").touch()
+    before, queued = pieces(study), copy_of(study.root, tmp_path / "queued")
+    shutil.rmtree(queued.root / WORK)
+    monkeypatch.setenv("DVC_ROOT", str(study.root))
+    preprocess.run(queued)
+    assert opened == []
+    assert contents(queued.root / PREPARED) == contents(study.root / PREPARED)
+
+    edit_sheet(queued, 7, scan=None)
+    preprocess.run(queued)
+    preprocess.run(study_at(queued.root, crop=PARAMS["crop"] | {"below_bm_um": 100}))
+    assert before < pieces(study)
+    assert not (queued.root / WORK).exists()
+    preprocess.run(study)
+    assert pieces(study) == before
+
+
+def test_work_that_another_run_holds_is_neither_removed_nor_entered(study):
+    before = pieces(study)
+    with ThreadPoolExecutor() as pool, work.Work.open(study, "preprocess"):
+        preprocess.run(study_at(study.root, crop=PARAMS["crop"] | {"below_bm_um": 100}))
+        assert before < pieces(study)
+        second = pool.submit(reopen, study)
+        assert not wait([second], timeout=0.3).done
+    assert second.result() == {piece.parent for piece in before}
+
+
+def reopen(study):
+    with work.Work.open(study, "preprocess") as again:
+        return {again.folder}
 
 
 def test_new_code_redoes_everything_but_keeps_equal_outputs(study, opened, tmp_path, monkeypatch):

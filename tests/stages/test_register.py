@@ -123,7 +123,7 @@ def test_a_scan_that_changed_since_preprocess_stops_the_stage(study):
 
 
 def test_without_prepared_data_it_names_the_stage_to_run(tmp_path):
-    with pytest.raises(InputError, match="Run `amdprog preprocess` first"):
+    with pytest.raises(InputError, match="`amdprog preprocess` first"):
         register.run(study_at(tmp_path))
 
 

@@ -64,10 +64,8 @@ def _header(patient: Element, study: Element, series: Element) -> Header:
 def _decode(folder: Path, bscans: list[Element]) -> Content:
     pixels = images.read_stack([_picture(folder, bscan) for bscan in bscans])
     count, depth, ascans = pixels.shape
-    if _number(bscans[0], "Height") not in (0, depth) or _number(bscans[0], "Width") not in (
-        0,
-        ascans,
-    ):
+    height, width = (_number(bscans[0], side) for side in ("Height", "Width"))
+    if height not in (0, depth) or width not in (0, ascans):
         raise damaged("its pictures are not of the size that it states")
     layers = {name: np.full((count, ascans), np.nan, np.float32) for name in vol.LAYER_SLOTS}
     for index, bscan in enumerate(bscans):

@@ -18,6 +18,8 @@ from amdprog.scans.source import Content, Source, check_size, damaged
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 FEWEST_BSCANS = 3
+FEWEST_IN_RASTER = 8
+"""Fewer B-scans are too sparse for a crop. Beside a scan, so few pictures are fundus photos."""
 
 _CODECS = ("PNG", "JPEG", "BMP", "TIFF")
 
@@ -57,11 +59,12 @@ def numbered_stacks(files: Iterable[Path]) -> list[list[Path]]:
     for file in files:
         if file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
             stacks[re.sub(r"\d+", "0", file.name.lower())].append(file)
-    return [
+    found = [
         sorted(stack, key=_numbers)
         for _, stack in sorted(stacks.items())
         if len(stack) >= FEWEST_BSCANS and not all(map(is_multipage, stack))
     ]
+    return [stack for stack in found if len(stack) >= FEWEST_IN_RASTER] or found
 
 
 def is_multipage(path: Path) -> bool:
