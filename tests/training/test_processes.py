@@ -6,14 +6,32 @@ import torch
 
 from amdprog.errors import InputError
 from amdprog.training import processes
-from amdprog.training.steps import Stepper, batch_share, follow
+from amdprog.training.loop import seeded
+from amdprog.training.steps import Job, Objective, Stepper, batch_share, follow
+from amdprog.training.twins import twin_loss
 from tests.studies import run
-from tests.training.objectives import SCHEDULE, gradient, job
+from tests.training.objectives import SCHEDULE, gradient, job, pair
+
+
+class Twins(Objective):
+    """A loss that is a statistic of the whole batch, without batch norm's share in that."""
+
+    def __init__(self):
+        super().__init__()
+        with seeded(0):
+            self.embed = torch.nn.Linear(4 * 16 * 16, 3)
+
+    def forward(self, first, first_mask, second, second_mask):
+        both = (processes.gathered(self.embed(view.flatten(1))) for view in (first, second))
+        return {"loss": twin_loss("vicreg", *both)}
 
 
 def two_steps():
-    stepper = Stepper(job("morph"))
-    return [(stepper.step(), gradient(stepper)) for _ in range(2)]
+    steps = []
+    for work in (job("morph"), Job(Twins(), pair, SCHEDULE, 0)):
+        stepper = Stepper(work)
+        steps += [(stepper.step(), gradient(stepper)) for _ in range(2)]
+    return steps
 
 
 @pytest.mark.slow
