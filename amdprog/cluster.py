@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from amdprog.errors import InputError
+from amdprog.extras import require_extra
 from amdprog.progress import console
 from amdprog.source_code import code_digest
 
@@ -21,13 +22,10 @@ def on_cluster(
 
     A worker has its own working directory, so paths must be absolute.
     """
-    try:
-        import dask
-        import distributed
-    except ImportError as error:
-        raise InputError(
-            f"{address}: using a cluster needs Dask. Run: pip install distributed"
-        ) from error
+    require_extra("cluster", f"{address}: using a cluster")
+    import dask
+    import distributed
+
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

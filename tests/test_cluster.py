@@ -98,5 +98,5 @@ def test_an_address_without_a_scheduler_is_explained():
 
 def test_without_dask_the_install_command_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match="pip install distributed"):
+    with pytest.raises(InputError, match=r'pip install "\.\[cluster\]"'):
         list(on_cluster("the address", abs, [1]))

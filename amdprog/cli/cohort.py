@@ -3,53 +3,18 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from amdprog.cli import table_options
 from amdprog.cli.options import JsonOption
 from amdprog.errors import InputError
 
 if TYPE_CHECKING:
     from amdprog.cohort.checks import CohortReport
     from amdprog.cohort.problems import Problem
-    from amdprog.params import Params
     from amdprog.study import Study
-
-# Messages about a table name these options, so each command that reads one should take them.
-_PANEL = "Settings (in a study, these override params.yaml for this command only)"
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="OURS=THEIRS",
-        help="The sheet's name for a column. May be repeated.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Sheet = Annotated[
-    str | None, typer.Option(help="The workbook's sheet to read.", rich_help_panel=_PANEL)
-]
-DateOrder = Annotated[
-    Literal["dmy", "mdy"] | None,
-    typer.Option(help="Whether 03/04/2021 has its day or month first.", rich_help_panel=_PANEL),
-]
-Injection = Annotated[
-    Literal["converted", "censored"] | None,
-    typer.Option(
-        metavar="OUTCOME",
-        help="For an eye injected with no nAMD grade: converted or censored.",
-        rich_help_panel=_PANEL,
-    ),
-]
-ShiftedDates = Annotated[
-    bool,
-    typer.Option(
-        "--shifted-dates",
-        help="Accept scans whose headers an anonymiser gave other dates than the table's.",
-        rich_help_panel=_PANEL,
-    ),
-]
 
 
 def index(
@@ -84,19 +49,19 @@ def check(
     table_only: Annotated[
         bool, typer.Option("--table-only", help="Neither look for the scans nor open them.")
     ] = False,
-    columns: Columns = None,
-    sheet: Sheet = None,
-    date_order: DateOrder = None,
-    injection_without_namd: Injection = None,
-    shifted_dates: ShiftedDates = False,
+    columns: table_options.Columns = None,
+    sheet: table_options.Sheet = None,
+    date_order: table_options.DateOrder = None,
+    injection_without_namd: table_options.Injection = None,
+    shifted_dates: table_options.ShiftedDates = False,
     folds: Annotated[
-        int | None, typer.Option(help="The number of folds.", rich_help_panel=_PANEL)
+        int | None, typer.Option(help="The number of folds.", rich_help_panel=table_options.PANEL)
     ] = None,
     set_aside: Annotated[
         float | None,
         typer.Option(
             help="The share of graded patients that pretrains, if too few are ungraded.",
-            rich_help_panel=_PANEL,
+            rich_help_panel=table_options.PANEL,
         ),
     ] = None,
 ) -> None:
@@ -113,7 +78,7 @@ def check(
             raise InputError(f"{Path.cwd()}: not in a study. Name the table: amdprog check VISITS")
         visits = study.root / study.params.data.visits
     table = columns, sheet, date_order, injection_without_namd, shifted_dates
-    params = with_options(study, *table, folds=folds, set_aside=set_aside)
+    params = table_options.with_options(study, *table, folds=folds, set_aside=set_aside)
     report = check_cohort(visits, params.table, params.split, open_scans=not table_only)
     problems = [*report.problems, *([] if table_only else _outside(visits, report, study))]
     if as_json:
@@ -123,41 +88,6 @@ def check(
         _print(visits, report, problems, table_only)
     if problems:
         raise typer.Exit(1)
-
-
-def with_options(
-    study: "Study | None",
-    columns: list[str] | None,
-    sheet: str | None,
-    date_order: str | None,
-    injection_without_namd: str | None,
-    shifted_dates: bool = False,
-    **split: float | None,
-) -> "Params":
-    """The study's parameters, or the defaults, with the options that were given laid over them."""
-    from pydantic import ValidationError
-
-    from amdprog.params import Params
-    from amdprog.study import describe
-
-    params = (study.params if study else Params()).model_dump()
-    for column in columns or ():
-        ours, _, theirs = column.partition("=")
-        if not theirs:
-            raise InputError(f"--column {column}: write OURS=THEIRS, as in --column patient=MRN.")
-        params["table"]["columns"][ours.strip().lower()] = theirs
-    table = {
-        "sheet": sheet,
-        "date_order": date_order,
-        "injection_without_namd": injection_without_namd,
-        "shifted_dates": shifted_dates or None,
-    }
-    for section, options in (("table", table), ("split", split)):
-        params[section] |= {name: value for name, value in options.items() if value is not None}
-    try:
-        return Params.model_validate(params)
-    except ValidationError as error:
-        raise InputError(describe(error)) from error
 
 
 def _outside(path: Path, report: "CohortReport", study: "Study | None") -> "list[Problem]":

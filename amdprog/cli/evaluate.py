@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from amdprog.cli import cohort
+from amdprog.cli import table_options
 from amdprog.cli.study import run_stage
 from amdprog.errors import InputError
 
@@ -24,10 +24,10 @@ def evaluate(
     threshold: Annotated[
         float | None, typer.Option(help="The p from which a prediction counts as positive.")
     ] = None,
-    columns: cohort.Columns = None,
-    sheet: cohort.Sheet = None,
-    date_order: cohort.DateOrder = None,
-    injection_without_namd: cohort.Injection = None,
+    columns: table_options.Columns = None,
+    sheet: table_options.Sheet = None,
+    date_order: table_options.DateOrder = None,
+    injection_without_namd: table_options.Injection = None,
 ) -> None:
     """Score the study's out-of-fold predictions into reports/, or anyone's into a folder.
 
@@ -59,7 +59,7 @@ def evaluate(
 
         from amdprog.stages.outside_features import score_features
 
-        score_features(study, features, out, cohort.with_options(study, *settings).table)
+        score_features(study, features, out, table_options.with_options(study, *settings).table)
         return
     if not (visits and predictions and out):
         raise InputError(
@@ -68,7 +68,7 @@ def evaluate(
 
     from amdprog.stages.evaluate import score_predictions
 
-    params = cohort.with_options(Study.find() if enclosing_root() else None, *settings)
+    params = table_options.with_options(Study.find() if enclosing_root() else None, *settings)
     score_predictions(
         visits,
         predictions,

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from amdprog.cli import cohort, options
+from amdprog.cli import options, table_options
 
 
 def init(
@@ -24,11 +24,11 @@ def init(
     visits: Annotated[
         Path | None, typer.Option(help="Your visits table. Without it, demo and smoke simulate.")
     ] = None,
-    columns: cohort.Columns = None,
-    sheet: cohort.Sheet = None,
-    date_order: cohort.DateOrder = None,
-    injection_without_namd: cohort.Injection = None,
-    shifted_dates: cohort.ShiftedDates = False,
+    columns: table_options.Columns = None,
+    sheet: table_options.Sheet = None,
+    date_order: table_options.DateOrder = None,
+    injection_without_namd: table_options.Injection = None,
+    shifted_dates: table_options.ShiftedDates = False,
 ) -> None:
     """Make a study folder that is ready for dvc repro.
 
@@ -37,7 +37,7 @@ def init(
     from amdprog.stages.new_study import create_study
 
     settings = columns, sheet, date_order, injection_without_namd, shifted_dates
-    table = cohort.with_options(None, *settings).table
+    table = table_options.with_options(None, *settings).table
     create_study(folder, profile, visits, table)
     eyes = f"the eyes in {visits}" if visits else "simulated eyes"
     activation = _activation()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from amdprog.cli import cohort, options
+from amdprog.cli import options, table_options
 from amdprog.errors import InputError
 
 
@@ -22,11 +22,11 @@ def validate(
             metavar="NEW.safetensors", help="Also write a model that is calibrated to these eyes."
         ),
     ] = None,
-    columns: cohort.Columns = None,
-    sheet: cohort.Sheet = None,
-    date_order: cohort.DateOrder = None,
-    injection_without_namd: cohort.Injection = None,
-    shifted_dates: cohort.ShiftedDates = False,
+    columns: table_options.Columns = None,
+    sheet: table_options.Sheet = None,
+    date_order: table_options.DateOrder = None,
+    injection_without_namd: table_options.Injection = None,
+    shifted_dates: table_options.ShiftedDates = False,
 ) -> None:
     """Score a finished model on patients that it has never seen, and recalibrate it if asked.
 
@@ -37,7 +37,7 @@ def validate(
         raise InputError(f"{recalibrated}: it exists, and no model is replaced. Name a new file.")
     # An enclosing study's settings describe its own table, and not another clinic's.
     table = columns, sheet, date_order, injection_without_namd, shifted_dates
-    params = cohort.with_options(None, *table)
+    params = table_options.with_options(None, *table)
 
     from amdprog.predict.model import find_model
     from amdprog.stages.validate import validate

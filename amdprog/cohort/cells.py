@@ -11,12 +11,21 @@ import pandas as pd
 from amdprog.cohort.problems import Findings
 
 _BLANKS = {"", "-", "--", "–", "—", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+_FORMULA_ERROR = re.compile(r"#[A-Z/0_]+[!?]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
 def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
+
+
+def without_formula_errors(cells: pd.Series, findings: Findings) -> pd.Series:
+    """Report each, since it could pass for an ID or a site, and leave a blank in its place."""
+    broken = cells.map(_FORMULA_ERROR.fullmatch).astype(bool)
+    for row, cell in cells[broken].items():
+        findings.problem(row, f"{cells.name} {cell!r} is a formula's error. Mend or clear it.")
+    return cells.mask(broken, "")
 
 
 def parse_column(cells: pd.Series, parse: Callable[[str], object], findings: Findings) -> pd.Series:

@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 
 from charset_normalizer import from_bytes
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from amdprog.errors import InputError
 
@@ -65,7 +65,8 @@ def read_workbook(path: Path) -> dict[str, Grid]:
 
 def _grid(book: CalamineWorkbook, name: str, merges: bool) -> Grid:
     sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-    grid = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    grid = [[_text(cell) for cell in row] for row in rows]
     # A cell merged down several rows, such as a patient's ID, holds for each of them.
     for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
         for row in grid[top + 1 : bottom + 1]:
@@ -75,6 +76,8 @@ def _grid(book: CalamineWorkbook, name: str, merges: bool) -> Grid:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return cell.isoformat() if isinstance(cell, datetime.date) else _tidy(str(cell))

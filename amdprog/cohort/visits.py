@@ -56,6 +56,7 @@ def parse_rows(path: Path, settings: TableParams, findings: Findings) -> pd.Data
     sheet = read_sheet(path, settings, findings)
     _check_columns(path, sheet, settings, findings)
     sheet = sheet.loc[:, sheet.columns.isin(_KNOWN)].reindex(columns=_KNOWN, fill_value="")
+    sheet = sheet.assign(**{n: cells.without_formula_errors(sheet[n], findings) for n in sheet})
     folder = path.parent.resolve()
     table = parse_keys(sheet, settings, findings)
     for name, parse in _WORDS.items():

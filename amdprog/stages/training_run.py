@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from amdprog.progress import console
 from amdprog.source_code import code_digest
-from amdprog.stages.work import digest
+from amdprog.stages.work import digest, held, lock_of
 from amdprog.study import Study
 from amdprog.training import processes
 from amdprog.training.steps import follow
@@ -51,23 +50,15 @@ def _content(file: Path) -> str | None:
 @contextmanager
 def _claimed(folder: Path) -> Iterator[Path]:
     """Other stopped runs lose their large files, and keep the checkpoints that cost them days."""
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        console.print(f"Waiting for another run with the same settings, which holds {folder}.")
-        lock.acquire()
-    try:
+    with held(folder):
         for scratch in folder.parent.glob(f"*/{SCRATCH}"):
             if scratch.parent != folder:
-                with suppress(Timeout), FileLock(scratch.parent.with_suffix(".lock"), timeout=0):
+                with suppress(Timeout), lock_of(scratch.parent).acquire(blocking=False):
                     shutil.rmtree(scratch, ignore_errors=True)
         for cut_short in folder.rglob(".partial-*"):
             cut_short.unlink()
         yield folder
         shutil.rmtree(folder, ignore_errors=True)
-    finally:
-        lock.release()
 
 
 @contextmanager

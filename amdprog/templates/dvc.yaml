@@ -4,6 +4,7 @@ stages:
     cmd: python -m amdprog simulate
     deps:
       - amdprog/cluster.py
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/params.py
       - amdprog/scans/formats/research.py
@@ -30,6 +31,7 @@ stages:
       - exclusions.txt
       - amdprog/cluster.py
       - amdprog/cohort
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/params.py
       - amdprog/reporting/pages.py
@@ -64,6 +66,7 @@ stages:
       - amdprog/cohort/problems.py
       - amdprog/cohort/sheet.py
       - amdprog/cohort/splits.py
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/params.py
       - amdprog/reporting/pages.py
@@ -168,6 +171,7 @@ stages:
       - data/registered  # not read, but its registrations are reused
       - amdprog/cluster.py
       - amdprog/cohort
+      - amdprog/extras.py
       - amdprog/files.py
       - amdprog/networks/cvae.py
       - amdprog/networks/regressor.py

@@ -107,6 +107,17 @@ def test_a_sheet_is_never_chosen_among_several(tmp_path):
     assert list(content(path, sheet="New")["patient"]) == ["2"]
 
 
+@pytest.mark.parametrize("column", ["patient", "scan", "diagnosis", "first_injection", "site"])
+def test_a_formula_error_is_no_blank_in_a_workbook_or_its_csv(tmp_path, column):
+    good = {"patient": "A", "eye": "OD", "date": "2020-01-15", "diagnosis": "iAMD", "age": "#N/A"}
+    row = good | {column: "#REF!"}
+    as_csv = write(tmp_path, ",".join(row), ",".join(row.values()))
+    for path in (workbook(tmp_path, data=[list(row), list(row.values())]), as_csv):
+        with pytest.raises(InputError, match=f"{column} '#REF!' is a formula's error"):
+            content(path)
+    assert content(workbook(tmp_path, data=[list(good), list(good.values())]))["age"].isna().all()
+
+
 def test_dates_that_excel_swapped_are_refused(tmp_path):
     swapped = [datetime.date(2020, day, 3) for day in range(4, 9)]
     left_as_text = [f"{day}/03/2020" for day in range(14, 19)]
