@@ -56,6 +56,7 @@ def time_preprocessing(folder):
 
 
 def main():
+    network("demo_step", "tuned", 0)  # The kernels are compiled once for each installation.
     seconds = {
         work: [float(network(work, version, repeats).printed) for version in ("plain", "tuned")]
         for work, repeats in (("encoder", 3), ("step", 3), ("demo_step", 15))
@@ -79,6 +80,8 @@ def main():
             "paper_step": round(network("paper_step", "tuned", 0).peak_gb, 2),
         },
     }
+    if gpu := json.loads(measure(sys.executable, "-m", "benchmarks.gpu").printed):
+        results["gpu"] = gpu
     Path("reports").mkdir(exist_ok=True)
     Path("reports/benchmark.json").write_text(json.dumps(results, indent=2) + "\n")
     print(json.dumps(results, indent=2))

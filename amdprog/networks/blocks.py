@@ -1,4 +1,4 @@
-"""The blocks of Morph-SSL's figure 2, on (batch, B-scan, depth, A-scan, channel) tensors."""
+"""The blocks of Morph-SSL's figure 2, on (batch, channel, B-scan, depth, A-scan) tensors."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,23 +9,11 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from amdprog.networks import fused
-from amdprog.networks.convolutions import Convolution, Down, Planar, Up, upsample
+from amdprog.networks.convolutions import Convolution, Down, Pointwise, Up
+from amdprog.networks.fused import Branch, Form
 
 # The paper's text says 3 deep, but only 7 gives its parameter counts.
 KERNEL_DEPTH = 7
-_EPSILON = 1e-5
-
-
-def runs_fused(x: Tensor) -> bool:
-    """A GPU has fast 3D kernels, and leaves the fusing to `torch.compile`."""
-    return x.is_cpu and not torch.is_autocast_enabled("cpu")
-
-
-def moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    if runs_fused(x):
-        return fused.moments(x)
-    variance, mean = torch.var_mean(x.float(), dim=(1, 2, 3, 4), correction=0)
-    return mean[:, None], variance[:, None]
 
 
 class Activation(nn.Module):
@@ -36,38 +24,38 @@ class Activation(nn.Module):
         self.weight = nn.Parameter(torch.ones(channels))
         self.bias = nn.Parameter(torch.zeros(channels))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return _activate(x, *self.affine(*moments(x)))
-
-    def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        """The whole norm as one scale and one shift, each (batch, channels)."""
-        scale = self.weight * (variance + _EPSILON).rsqrt()
-        return scale, self.bias - mean * scale
+    def forward(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        scale = self.weight[:, None, None, None] * (variance + fused.EPSILON).rsqrt()
+        return F.elu(x * scale + (self.bias[:, None, None, None] - mean * scale), inplace=True)
 
 
-def _activate(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return F.elu(x * scale[:, None, None, None] + shift[:, None, None, None], inplace=True)
+def convolve(
+    x: Tensor, activations: Iterable[Any], convolutions: Iterable[Any], skip: Tensor | None = None
+) -> Tensor:
+    """Each convolution of x after its own `Activation`, side by side, after `skip` if there is one.
+
+    The norms share their statistics.
+    """
+    pairs = list(zip(activations, convolutions, strict=True))
+    if fused.suits(x):
+        branches = [Branch(c.form, a.weight, a.bias, c.lowered()) for a, c in pairs]
+        return fused.convolve(x, branches, skip)
+    variance, mean = torch.var_mean(at_least_float32(x), (1, 2, 3, 4), correction=0, keepdim=True)
+    parts = [checkpoint(_direct, *pair, x, mean, variance, use_reentrant=False) for pair in pairs]
+    return torch.cat(parts if skip is None else [skip, *parts], dim=1)
 
 
-def convolve(x: Tensor, activations: Iterable[Any], convolutions: Iterable[Any]) -> list[Tensor]:
-    """Each `Convolution` of x after its own `Activation`. The norms share their statistics."""
-    mean, variance = moments(x)
-    branches = [
-        (convolution, *activation.affine(mean, variance))
-        for activation, convolution in zip(activations, convolutions, strict=True)
-    ]
-    if not runs_fused(x):
-        return [checkpoint(_direct, x, *branch, use_reentrant=False) for branch in branches]
-    lowered = []
-    for convolution, scale, shift in branches:
-        plan, kernel = convolution.lowered(x.shape[3])
-        lowered.append((plan, scale, shift, kernel))
-    results = fused.convolve(x, lowered)
-    return [branch[0].restore(y) for branch, y in zip(branches, results, strict=True)]
+def _direct(activation: Activation, convolution: Convolution, *inputs: Tensor) -> Tensor:
+    return convolution.direct(activation(*inputs))
 
 
-def _direct(x: Tensor, convolution: Convolution, scale: Tensor, shift: Tensor) -> Tensor:
-    return convolution.direct(_activate(x, scale, shift))
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def project(x: Tensor, activation: nn.Module, pointwise: Any) -> Tensor:
+    """An `Activation`, then a `Pointwise` kernel with its bias."""
+    return Pointwise.add_bias(pointwise, convolve(x, [activation], [pointwise]))
 
 
 class S3DConv(nn.Module):
@@ -78,16 +66,15 @@ class S3DConv(nn.Module):
         self.activations = nn.ModuleList(Activation(channels) for _ in range(3))
         self.convolutions = nn.ModuleList(
             [
-                Planar(channels, channels // 2, (1, KERNEL_DEPTH, 3)),
-                Planar(channels, channels // 4, (3, KERNEL_DEPTH, 1)),
-                Planar(channels, channels // 4, (3, 1, 3)),
+                Convolution(channels, channels // 2, Form((1, KERNEL_DEPTH, 3))),
+                Convolution(channels, channels // 4, Form((3, KERNEL_DEPTH, 1))),
+                Convolution(channels, channels // 4, Form((3, 1, 3))),
             ]
         )
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         """The branches' outputs side by side, after `skip` if there is one."""
-        parts = convolve(x, self.activations, self.convolutions)
-        return torch.cat(parts if skip is None else [skip, *parts], dim=-1)
+        return convolve(x, self.activations, self.convolutions, skip)
 
 
 class EncoderBlock(nn.Module):
@@ -100,7 +87,7 @@ class EncoderBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.down:
-            x = convolve(x, self.down[:1], self.down[1:])[0].contiguous()
+            x = convolve(x, [self.down[0]], [self.down[1]])
         first, second = self.body
         return second(first(x), skip=x)  # type: ignore[no-any-return]
 
@@ -110,15 +97,10 @@ class DecoderBlock(nn.Module):
 
     def __init__(self, channels: int, scale: tuple[int, int, int]) -> None:
         super().__init__()
-        self.scale = scale
         self.activation = Activation(channels)
-        self.narrow = Up(channels)
+        self.narrow = Up(channels, scale)
         self.body = S3DConv(channels // 4)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.scale[0] == 1:
-            (x,) = convolve(x, [self.activation], [self.narrow])
-        else:  # Only the first block adds B-scans, and its tensors are small.
-            x = self.narrow.direct(upsample(self.activation(x), (self.scale[0], 1, 1)))
-        x = x.contiguous()
+        x = convolve(x, [self.activation], [self.narrow])
         return self.body(x, skip=x)  # type: ignore[no-any-return]

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.networks.blocks import Activation, DecoderBlock
-from amdprog.networks.convolutions import channels_first, channels_last
+from amdprog.networks.blocks import Activation, DecoderBlock, project
+from amdprog.networks.convolutions import Pointwise
 from amdprog.networks.encoder import Encoder, strides
 from amdprog.params import NetworkParams
 
@@ -45,16 +45,20 @@ class Decoder(nn.Module):
         self.log_gamma = nn.Parameter(torch.zeros(()))
         self.log_alpha = nn.Parameter(torch.tensor(math.log(starting_rms_gain if self.rms else 1)))
         width = settings.channels * 2**settings.blocks
-        self.layers = nn.Sequential(nn.Linear(settings.features, width, bias=False))
+        self.layers = nn.ModuleList([Pointwise(settings.features, width, bias=False)])
         for scale in reversed(strides(settings)):
             self.layers.append(DecoderBlock(width, scale))
             width //= 2
-        self.layers.extend([Activation(width), nn.Linear(width, outputs)])
+        self.layers.extend([Activation(width), Pointwise(width, outputs)])
 
     def forward(self, change: Tensor) -> Tensor:
-        magnitude, direction = self._polar(channels_last(change))
-        _, pattern = self._polar(self.layers(self.log_gamma.exp() * direction))
-        return channels_first(self.log_alpha.exp() * magnitude * pattern)
+        magnitude, direction = self._polar(change)
+        *blocks, activation, last = self.layers
+        x = self.log_gamma.exp() * direction
+        for block in blocks:
+            x = block(x)
+        _, pattern = self._polar(project(x, activation, last))
+        return self.log_alpha.exp() * magnitude * pattern
 
     def _polar(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each sample's size and direction. Zero has size 0, direction 0 and finite gradients."""

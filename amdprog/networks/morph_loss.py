@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.networks.convolutions import channels_last
 from amdprog.networks.encoder import Encoder
 from amdprog.networks.morph import Morph
 from amdprog.networks.visit import Visit
@@ -28,7 +27,6 @@ class Comparator(nn.Module):
 
     def forward(self, morphed: Tensor, target: Tensor) -> Tensor:
         """Equation 2."""
-        morphed, target = channels_last(morphed), channels_last(target)
         errors = []
         for layer in self.layers.children():
             morphed, target = layer(morphed), layer(target)

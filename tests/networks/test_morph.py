@@ -3,14 +3,10 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
-from torch.nn import functional as F
 from torch.testing import assert_close
 
-from amdprog.networks import blocks, fused
-from amdprog.networks.convolutions import Down, Up
+from amdprog.networks import fused
 from amdprog.networks.encoder import Encoder
 from amdprog.networks.forecaster import feature_shape
 from amdprog.networks.morph import Morph, MorphNetwork
@@ -52,17 +48,16 @@ def test_the_papers_feature_map():
 @pytest.mark.parametrize(
     "settings", [SMALL, NetworkParams(channels=16, blocks=4, features=8, scaling="l2")]
 )
-@pytest.mark.parametrize("path", ["whole", "in slabs", "as on a GPU"])
+@pytest.mark.parametrize("path", ["fused", "as on a GPU"])
 def test_outputs_loss_and_gradients_match_the_plain_network(settings, path, monkeypatch):
-    if path == "in slabs":
-        monkeypatch.setattr(fused, "_SLAB_ELEMENTS", 10_000)
     if path == "as on a GPU":
-        monkeypatch.setattr(blocks, "runs_fused", lambda x: False)
+        monkeypatch.setattr(fused, "suits", lambda x: False)
     network = MorphNetwork(settings)
     with torch.no_grad():  # Norms start as the identity, which would hide a swapped pair.
         for weight in network.parameters():
             weight += 0.2 * torch.randn_like(weight) * (weight.ndim < 2)
-    oracle = plain.copy_weights(network, plain.MorphNetwork(**dict(settings)))
+    sizes = settings.channels, settings.blocks, settings.features
+    oracle = plain.copy_weights(network, plain.MorphNetwork(*sizes, settings.scaling))
     earlier, later = visit(), visit()
 
     morph = network(earlier.volume, later.volume)
@@ -100,20 +95,6 @@ def test_the_morphs_size_is_alpha_times_the_distance_and_its_pattern_ignores_it(
     assert_close(whole.displacement.norm(), 3 * change[:, :4].norm())
     assert_close(whole.added.norm(), change[:, 4:].norm())
     assert_close(tuple(3 * part for part in third), tuple(whole), atol=1e-4, rtol=1e-4)
-
-
-@given(st.integers(1, 5), st.integers(1, 6), st.integers(1, 9), st.sampled_from([4, 8, 12, 24]))
-def test_each_lowered_convolution_is_the_3d_one_at_any_size(bscans, rows, ascans, channels):
-    x = 3 + torch.randn(2, bscans, rows, ascans, channels)
-    activation = blocks.Activation(channels)
-    for kernel in (
-        *blocks.S3DConv(channels).convolutions,
-        Down(channels, (2, 2, 2)),
-        Up(channels),
-    ):
-        (lowered,) = blocks.convolve(x, [activation], [kernel])
-        expected = kernel.direct(F.elu(F.layer_norm(x, x.shape[1:])))
-        assert_close(lowered, expected, atol=1e-4, rtol=0)
 
 
 def test_deformation_matches_scipy():

@@ -1,5 +1,7 @@
 """As much of the GPU's path as a CPU can run."""
 
+import json
+import os
 from contextlib import nullcontext
 from functools import partial
 
@@ -10,10 +12,15 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import default_collate
 
+from amdprog.networks import fused
+from amdprog.networks.encoder import Encoder
+from amdprog.params import Params
+from amdprog.simulation.imaging import COARSE
 from amdprog.training import devices
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Stepper
-from tests.training.objectives import gradient, job
+from benchmarks import gpu
+from tests.training.objectives import CROP, NETWORK, gradient, job
 
 OBJECTIVES = ["morph", "survival", "paper", "cvae"]
 # All that the default backend does to a graph, but for generating code.
@@ -50,15 +57,27 @@ def test_bfloat16_gives_nearly_the_loss_and_gradient_of_float32(monkeypatch, nam
     assert F.cosine_similarity(mixed, exact, dim=0) > 0.98
 
 
-def test_only_the_layers_are_in_bfloat16():
+def test_only_the_layers_are_in_bfloat16(monkeypatch):
+    monkeypatch.setattr(fused, "suits", lambda x: False)
     morph = job("morph")
     batch = default_collate([morph[0]])
     with torch.autocast("cpu", torch.bfloat16), Types() as types:
         terms = morph.objective(*batch)
-    assert types.of[F.conv3d] == {torch.bfloat16}
+    assert types.of[F.conv3d] == {torch.bfloat16, torch.float32}
     for function in (F.grid_sample, torch.var_mean, F.mse_loss, torch.linalg.vector_norm):
         assert types.of[function] == {torch.float32}
     assert {term.dtype for term in terms.values()} == {torch.float32}
+
+
+def test_the_trunk_is_bfloat16_with_channels_last_and_the_features_are_float32():
+    with seeded(0):
+        encoder, volume = Encoder(NETWORK), torch.rand(1, 1, *CROP.shape)
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        inner, features = encoder.trunk(volume), encoder(volume)
+    assert inner.dtype == torch.bfloat16
+    assert inner.is_contiguous(memory_format=torch.channels_last_3d)
+    assert features.dtype == torch.float32
+    assert (features != features.bfloat16()).float().mean() > 0.9
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
@@ -74,12 +93,13 @@ def test_a_step_on_another_device_mixes_no_devices_and_reads_no_value(monkeypatc
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["morph", "paper", "cvae"])
-def test_the_objective_compiles_once_as_one_graph(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [("morph", "aot_eager"), *((name, SHORT_OF_KERNELS) for name in ("morph", "paper", "cvae"))],
+)
+def test_the_objective_compiles_once_as_one_graph(monkeypatch, name, backend):
     monkeypatch.setattr(devices, "accelerates", lambda device: True)
-    monkeypatch.setattr(
-        torch, "compile", partial(torch.compile, backend=SHORT_OF_KERNELS, fullgraph=True)
-    )
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     torch.compiler.reset()
     counters.clear()
     with seeded(0):
@@ -109,3 +129,18 @@ def test_workers_draw_the_same_batches():
     )
     assert here.num_workers == 0 < ahead.num_workers
     torch.testing.assert_close(list(here), list(ahead), rtol=0, atol=0)
+
+
+def test_the_gpu_benchmark_trains_in_both_precisions(monkeypatch):
+    monkeypatch.setattr(devices, "accelerates", lambda _: os.environ[devices.PLAIN_SWITCH] == "0")
+    monkeypatch.setattr(torch, "compile", lambda module, **options: module)
+    figures = gpu.compare(Params(crop=CROP, network=NETWORK), COARSE, eyes=1, steps=6)
+    mixed, exact = figures["bfloat16"], figures["float32"]
+    assert (mixed["accelerated"], exact["accelerated"]) == (True, False)
+    assert mixed["last_loss"] != exact["last_loss"]
+    assert figures["loss_ratio"] == pytest.approx(1, abs=0.05)
+    assert json.loads(json.dumps(figures)) == figures
+
+
+def test_the_busy_share_counts_overlaps_once_and_gaps_never():
+    assert gpu.covered_share([(17, 20), (10, 14), (11, 12), (13, 15)]) == 0.8

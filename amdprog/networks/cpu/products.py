@@ -1,0 +1,95 @@
+"""The two loops that do nearly all the arithmetic.
+
+In a flat, padded image, each tap of each channel lies a fixed distance from the pixel it serves.
+Given a table of these `offsets`, a convolution is a matrix product that needs no copy of its input.
+Both loops keep four strips of sums in registers. Where fewer than four rows are left, they repeat
+the last. They work in whole strips, so each row needs a strip of slack at its end.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amdprog.networks.cpu.compiling import compiled
+from amdprog.networks.cpu.strips import LANES, STRIP, load, multiply_add, spread, store, totals
+
+Floats = NDArray[np.float32]
+Places = NDArray[np.uint32]
+
+# Five runs of this many floats stay in the first cache.
+_TILE = 1024
+
+
+@compiled()
+def convolve(
+    out: Floats,
+    start: int | np.intp,
+    spans: Places,
+    weights: Floats,
+    images: Floats,
+    offsets: Places,
+) -> None:
+    """out[o, start + p] += Σₖ weights[o, k] × images.flat[offsets[k] + p].
+
+    `spans` has the first and the stop of k for each strip of p.
+    """
+    last, pitch = len(weights) - 1, out.shape[1]
+    for strip in range(len(spans)):
+        p = strip * STRIP
+        for o0 in range(0, last + 1, 4):
+            o1, o2, o3 = min(o0 + 1, last), min(o0 + 2, last), min(o0 + 3, last)
+            q = start + p
+            q0, q1, q2, q3 = o0 * pitch + q, o1 * pitch + q, o2 * pitch + q, o3 * pitch + q
+            s0, s1, s2, s3 = _strip(out, q0), _strip(out, q1), _strip(out, q2), _strip(out, q3)
+            for k in range(spans[strip, 0], spans[strip, 1]):
+                pixels = _strip(images, offsets[k] + p)
+                s0 = multiply_add(spread(weights[o0, k]), pixels, s0)
+                s1 = multiply_add(spread(weights[o1, k]), pixels, s1)
+                s2 = multiply_add(spread(weights[o2, k]), pixels, s2)
+                s3 = multiply_add(spread(weights[o3, k]), pixels, s3)
+            store(out, q0, s0)
+            store(out, q1, s1)
+            store(out, q2, s2)
+            store(out, q3, s3)
+
+
+@compiled()
+def correlate(
+    out: Floats, start: int, length: int, gradient: Floats, images: Floats, offsets: Places
+) -> None:
+    """out[o, k] += Σₚ gradient[o, start + p] × images.flat[offsets[k] + p]: `convolve`'s gradient
+    by its weights. `gradient` is zero after `length`."""
+    last, pitch, taps = len(out) - 1, gradient.shape[1], out.shape[1]
+    for tile in range(0, length, _TILE):
+        for o in range(0, last + 1, 4):
+            q0, q1 = o * pitch + start, min(o + 1, last) * pitch + start
+            q2, q3 = min(o + 2, last) * pitch + start, min(o + 3, last) * pitch + start
+            for k in range(0, taps, 3):
+                a, b, c = offsets[k], offsets[min(k + 1, taps - 1)], offsets[min(k + 2, taps - 1)]
+                s0 = s1 = s2 = s3 = spread(0)
+                for p in range(tile, min(tile + _TILE, length), LANES):
+                    pixels = load(images, a + p, b + p, c + p)
+                    s0 = multiply_add(load(gradient, q0 + p, q0 + p, q0 + p), pixels, s0)
+                    s1 = multiply_add(load(gradient, q1 + p, q1 + p, q1 + p), pixels, s1)
+                    s2 = multiply_add(load(gradient, q2 + p, q2 + p, q2 + p), pixels, s2)
+                    s3 = multiply_add(load(gradient, q3 + p, q3 + p, q3 + p), pixels, s3)
+                _add(out, o, k, totals(s0))
+                _add(out, o + 1, k, totals(s1))
+                _add(out, o + 2, k, totals(s2))
+                _add(out, o + 3, k, totals(s3))
+
+
+@compiled()
+def _strip(array: Floats, place: int) -> Any:
+    return load(array, place, place + LANES, place + 2 * LANES)
+
+
+@compiled()
+def _add(out: Floats, row: int, column: int, sums: tuple[float, float, float]) -> None:
+    if row < len(out):
+        out[row, column] += sums[0]
+        if column + 1 < out.shape[1]:
+            out[row, column + 1] += sums[1]
+        if column + 2 < out.shape[1]:
+            out[row, column + 2] += sums[2]
