@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from pathlib import Path
@@ -33,19 +34,16 @@ def compare(study: Study, sets: Collection[str], kinetics: Mapping[str, Path], j
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     _dvc(study, "repro")
 
-    plan, experiments = _Plan.of(study), Experiments(study.root)
+    plan = _Plan.of(study)
     setups = {plan.name(setup): setup for row in chosen for setup in (row.reference, row.setup)}
-    # One for each pretraining goes first, so that parallel jobs do not repeat that stage.
-    leaders = {(s.method, s.changes.get("seed")): name for name, s in reversed(setups.items())}
-    for wave in (leaders.values(), setups):
-        experiments.run({name: plan.changes(setups[name]) for name in wave}, jobs)
-
-    finished = experiments.finished()
-    ready = [
-        row for row in every if {plan.name(row.setup), plan.name(row.reference)} <= {*finished}
-    ]
+    with closing(Experiments(study.root)) as experiments:
+        for wave in (_leaders(setups), setups):
+            experiments.run({name: plan.changes(setups[name]) for name in wave}, jobs)
+        finished = set(experiments.finished())
+        ready = [row for row in every if {*map(plan.name, (row.setup, row.reference))} <= finished]
+        figures = _figures(ready, plan, experiments)
     if ready:
-        write_comparison(study, _figures(ready, plan, experiments))
+        write_comparison(study, figures)
         _dvc(study, "repro", "--quiet", "--force", "--single-item", "evaluate")
         console.print(f"Wrote {COMPARISON}/tables.md, with CSV files beside it.")
     if failed := [name for name in setups if name not in finished]:
@@ -78,6 +76,14 @@ class _Plan:
             for key, value in setup.settings.items()
             if value != reduce(getattr, key.split("."), self.study.params)
         }
+
+
+def _leaders(setups: Mapping[str, Setup]) -> list[str]:
+    """One for each pretraining. They go first, so that parallel jobs do not repeat that stage."""
+    first: dict[object, str] = {}
+    for name, setup in setups.items():
+        first.setdefault((setup.method, setup.changes.get("seed")), name)
+    return list(first.values())
 
 
 def _with_weights(row: Row, kinetics: Mapping[str, Path]) -> Row:

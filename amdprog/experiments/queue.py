@@ -3,8 +3,8 @@
 import json
 import time
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import redirect_stdout
-from io import StringIO
+from contextlib import closing, redirect_stdout
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,9 @@ class Experiments:
         self._repo: Any = Repo(str(root))
         self._queue = self._repo.experiments.celery_queue
 
+    def close(self) -> None:
+        self._repo.close()
+
     def finished(self) -> dict[str, str]:
         """Their commits, whichever commit of the study they started from."""
         by_baseline = self._repo.experiments.ls(all_commits=True)
@@ -35,9 +38,8 @@ class Experiments:
 
     def table(self, name: str, path: Path) -> pd.DataFrame:
         try:
-            files = DVCFileSystem(str(self.root), rev=self.finished()[name])
-            with files.open(path.as_posix()) as file:
-                return read_table(file)
+            with closing(DVCFileSystem(str(self.root), rev=self.finished()[name])) as files:
+                return read_table(BytesIO(files.read_bytes(path.as_posix())))
         except FileNotFoundError as error:
             raise InputError(
                 f"{name}: its {path} has left DVC's cache. Fetch it with `dvc exp pull`, "
