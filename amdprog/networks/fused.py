@@ -24,6 +24,8 @@ from amdprog.networks.cpu.products import Floats
 EPSILON = 1e-5
 # The backward pass cuts a sample into about this many tasks, of at most so many channels.
 _TASKS, _SLICE = 16, 32
+# The most numbers that are summed in float32 for the norm.
+_ROW = 1024
 # Each sample's mean and 1 / standard deviation, as (batch, 1).
 _Moments = tuple[NDArray[np.float64], NDArray[np.float64]]
 
@@ -68,7 +70,10 @@ def convolve(x: Tensor, branches: Sequence[Branch], skip: Tensor | None = None) 
 
 
 class _Convolve(Function):
+    """Like torch's own operations, it passes on infinities and NaN without a warning."""
+
     @staticmethod
+    @np.errstate(all="ignore")
     def forward(
         ctx: Any, forms: list[Form], x: Tensor, skip: Tensor | None, *tensors: Tensor
     ) -> Tensor:
@@ -89,6 +94,7 @@ class _Convolve(Function):
 
     @staticmethod
     @once_differentiable
+    @np.errstate(all="ignore")
     def backward(ctx: Any, by_out: Tensor) -> tuple[Tensor | None, ...]:
         x, *tensors = ctx.saved_tensors
         by_out, by_x = by_out.contiguous(), torch.zeros_like(x)
@@ -105,13 +111,13 @@ class _Convolve(Function):
 
             by_norm = by_affine.sum(axis=2, dtype=np.float64)
             by_norm[..., 0] *= precision
-            by_moments -= branch.gain.detach().numpy() @ by_norm
+            by_moments -= np.einsum("c,ncm->nm", branch.gain.detach().numpy(), by_norm)
             by_tensors += torch.from_numpy(by_norm.sum(axis=0).T.astype(np.float32, order="C"))
             total = by_weights.sum(dim=(0, 1)).movedim(1, 3)
             by_tensors.append(total.reshape(branch.weights.shape) if trains else None)
 
         # The kernels took the mean and the variance as constants. Their share is linear in x.
-        along, level = np.hsplit(by_moments * precision / x[0].numel(), 2)
+        along, level = by_moments.T[..., None] * precision / math.prod(x.shape[1:])
         line = along * precision, level - along * precision * mean
         slope, offset = (torch.from_numpy(part).float() for part in line)
         by_x.flatten(1).addcmul_(x.flatten(1), slope).add_(offset)
@@ -131,8 +137,9 @@ def _for_tasks(x: Tensor, weights: Tensor, trains: bool) -> tuple[Tensor, Tensor
 
 
 def _moments(x: Tensor) -> _Moments:
-    # Several times quicker than `var_mean`. Rows are short, and their totals are float64.
-    rows, count = x.flatten(3).flatten(1, 2), math.prod(x.shape[1:])
+    # Several times quicker than `var_mean`.
+    count = math.prod(x.shape[1:])
+    rows = x.view(len(x), -1, math.gcd(count, _ROW))
     totals = rows.sum(dim=2), torch.linalg.vector_norm(rows, dim=2)
     sums, norms = (total.numpy().astype(np.float64) for total in totals)
     mean, square = (a.sum(axis=1, keepdims=True) / count for a in (sums, norms**2))

@@ -97,13 +97,22 @@ def test_elu_is_exact_to_float32_and_keeps_nan():
     np.testing.assert_allclose(out, F.elu(torch.tensor(x).double()), rtol=0, atol=2e-7)
 
 
-def test_a_nan_spoils_its_own_sample_and_no_other():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_a_diverged_value_spoils_its_own_sample_and_no_other(value):
     group, x = case("up")
-    x[0, 3, 2, 2, 2] = torch.nan
+    x[0, 3, 2, 2, 2] = value
     y, by_x, *_ = output_and_gradients(group, x)
     assert y[0].isnan().all()
     assert y[1].isfinite().all()
     assert by_x[1].isfinite().all()
+
+
+def test_the_norm_stays_exact_on_large_flat_scans():
+    """Rounding errors add up in long sums of equal numbers, as in a scan's empty background."""
+    group, x = case("pointwise", channels=4, batch=1, size=(2, 384, 384))
+    x[..., 20:] = 4.3
+    assert_close(group(x).double(), deepcopy(group).double()(x.double()), rtol=0, atol=1e-4)
 
 
 def test_the_wrong_number_of_channels_is_refused():
