@@ -42,7 +42,7 @@ class Convolution(nn.Module):
         return _conv3d(x, self.weight, self.form.stride)
 
     def lowered(self) -> Tensor:
-        return self.weight.flatten(3).movedim(2, 0)[None]
+        return self.weight.view(1, *self.weight.shape[:3], -1).permute(0, 3, 1, 2, 4)
 
 
 class Down(Convolution):
@@ -89,7 +89,7 @@ class Pointwise(nn.Linear):
         return _conv3d(x, self.weight[..., None, None, None])
 
     def lowered(self) -> Tensor:
-        return self.weight[None, None, :, :, None]
+        return self.weight.view(1, 1, *self.weight.shape, 1)
 
     def add_bias(self, x: Tensor) -> Tensor:
         return x if self.bias is None else x + self.bias[:, None, None, None]

@@ -17,7 +17,7 @@ from torch.autograd.function import once_differentiable
 
 from amdprog.networks.cpu import passes
 from amdprog.networks.cpu.compiling import run
-from amdprog.networks.cpu.layout import Layout, Triple, layout, output_size
+from amdprog.networks.cpu.layout import Triple, layout, output_size
 from amdprog.networks.cpu.passes import Gradients, Layer
 from amdprog.networks.cpu.products import Floats
 
@@ -26,8 +26,6 @@ EPSILON = 1e-5
 _TASKS, _SLICE = 16, 32
 # The most numbers that are summed in float32 for the norm.
 _ROW = 1024
-# Each sample's mean and 1 / standard deviation, as (batch, 1).
-_Moments = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 class Form(NamedTuple):
@@ -65,12 +63,15 @@ def convolve(x: Tensor, branches: Sequence[Branch], skip: Tensor | None = None) 
         if x.ndim != 5 or x.shape[1] != channels or not x.numel():
             raise ValueError(f"Expected volumes of {channels} channels, not {tuple(x.shape)}.")
     forms = [branch.form for branch in branches]
-    tensors = [tensor.contiguous() for branch in branches for tensor in branch[1:]]
+    tensors = [tensor for branch in branches for tensor in branch[1:]]
     return _Convolve.apply(forms, x.contiguous(), skip, *tensors)  # type: ignore[no-any-return, no-untyped-call]
 
 
 class _Convolve(Function):
-    """Like torch's own operations, it passes on infinities and NaN without a warning."""
+    """Small arrays are left to NumPy, whose calls cost a fraction of torch's.
+
+    Like torch's own operations, it passes on infinities and NaN without a warning.
+    """
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -78,18 +79,27 @@ class _Convolve(Function):
         ctx: Any, forms: list[Form], x: Tensor, skip: Tensor | None, *tensors: Tensor
     ) -> Tensor:
         ctx.save_for_backward(x, *tensors)
-        ctx.forms, ctx.moments = forms, _moments(x)
-        branches = _branches(forms, tensors)
-        ctx.firsts = [0 if skip is None else skip.shape[1]]
-        for branch in branches:
-            groups, _, rows = branch.weights.shape[:3]
-            ctx.firsts.append(ctx.firsts[-1] + groups * rows // math.prod(branch.form.scale[1:]))
-        out = x.new_empty(len(x), ctx.firsts[-1], *output_size(_size(x), *forms[0][1:]))
+        gains, biases, weights = _arrays(tensors)
+        ctx.firsts, ctx.layouts = [0 if skip is None else skip.shape[1]], []
+        size = x.shape[2], x.shape[3], x.shape[4]
+        for form, branch in zip(forms, weights, strict=True):
+            groups, _, outputs, inputs, _ = branch.shape
+            ctx.layouts.append(layout(size, *form, inputs, outputs))
+            ctx.firsts.append(ctx.firsts[-1] + groups * outputs // ctx.layouts[-1].joined)
+        out = x.new_empty(x.shape[0], ctx.firsts[-1], *output_size(size, *forms[0][1:]))
         if skip is not None:
             out[:, : ctx.firsts[0]] = skip
-        for branch, first in zip(branches, ctx.firsts, strict=False):
-            layer = Layer(_flat(x), _affine(branch, ctx.moments), _flat(branch.weights), first)
-            run(passes.forward, _layout(x, branch), layer, _flat(out))
+
+        ctx.moments = mean, precision = _moments(x)
+        scale = gains[:, None] * precision
+        ctx.affine = np.empty((*scale.shape, 3), np.float32)
+        ctx.affine[..., 0], ctx.affine[..., 2] = scale, mean
+        ctx.affine[..., 1] = biases[:, None] - mean * scale
+        flat, flat_out = _flat(x), _flat(out)
+        for n, branch in enumerate(weights):
+            ordered = np.ascontiguousarray(branch).reshape(*branch.shape[:3], -1)
+            layer = Layer(flat, ctx.affine[n], ordered, ctx.firsts[n])
+            run(passes.forward, ctx.layouts[n], layer, flat_out)
         return out
 
     @staticmethod
@@ -97,76 +107,67 @@ class _Convolve(Function):
     @np.errstate(all="ignore")
     def backward(ctx: Any, by_out: Tensor) -> tuple[Tensor | None, ...]:
         x, *tensors = ctx.saved_tensors
-        by_out, by_x = by_out.contiguous(), torch.zeros_like(x)
-        mean, precision = ctx.moments
-        by_moments = np.zeros((len(x), 2))
-        by_tensors: list[Tensor | None] = []
-        for n, branch in enumerate(_branches(ctx.forms, tensors)):
+        gains, _, weights = _arrays(tensors)
+        by_x = torch.zeros_like(x)
+        flat, flat_by_out, flat_by_x = _flat(x), _flat(by_out.contiguous()), _flat(by_x)
+        by_affine = np.empty((len(weights), *flat.shape[:3], 2), np.float32)
+        by_weights = []
+        for n, branch in enumerate(weights):
             trains = ctx.needs_input_grad[5 + 3 * n]
-            turned, by_weights = _for_tasks(x, branch.weights, trains)
-            by_affine = np.empty((*x.shape[:3], 2), np.float32)
-            layer = Layer(_flat(x), _affine(branch, ctx.moments), turned.numpy(), ctx.firsts[n])
-            by = Gradients(_flat(by_out), _flat(by_x), by_affine, by_weights.numpy())
-            run(passes.backward, _layout(x, branch), layer, by)
+            turned, by_tasks = _for_tasks(flat, branch, trains)
+            layer = Layer(flat, ctx.affine[n], turned, ctx.firsts[n])
+            by = Gradients(flat_by_out, flat_by_x, by_affine[n], by_tasks)
+            run(passes.backward, ctx.layouts[n], layer, by)
+            total = by_tasks.sum(axis=(0, 1)).transpose(0, 2, 3, 1, 4)
+            by_weights.append(torch.from_numpy(total.reshape(branch.shape)) if trains else None)
 
-            by_norm = by_affine.sum(axis=2, dtype=np.float64)
-            by_norm[..., 0] *= precision
-            by_moments -= np.einsum("c,ncm->nm", branch.gain.detach().numpy(), by_norm)
-            by_tensors += torch.from_numpy(by_norm.sum(axis=0).T.astype(np.float32, order="C"))
-            total = by_weights.sum(dim=(0, 1)).movedim(1, 3)
-            by_tensors.append(total.reshape(branch.weights.shape) if trains else None)
+        # (gain or bias, branch, batch, channel)
+        mean, precision = ctx.moments
+        by_norm = by_affine.sum(axis=3, dtype=np.float64).transpose(3, 0, 1, 2)
+        by_norm[0] *= precision
+        by_gains, by_biases = by_norm.sum(axis=2).astype(np.float32, order="C")
+        by_tensors: list[Tensor | None] = []
+        for by_gain, by_bias, by_weight in zip(by_gains, by_biases, by_weights, strict=True):
+            by_tensors += torch.from_numpy(by_gain), torch.from_numpy(by_bias), by_weight
 
         # The kernels took the mean and the variance as constants. Their share is linear in x.
-        along, level = by_moments.T[..., None] * precision / math.prod(x.shape[1:])
-        line = along * precision, level - along * precision * mean
-        slope, offset = (torch.from_numpy(part).float() for part in line)
+        by_moments = np.einsum("mjnc,jc->mn", by_norm, gains)[..., None]
+        along, level = -by_moments * precision / flat[0].size
+        line = np.array([along * precision, level - along * precision * mean], np.float32)
+        slope, offset = map(torch.from_numpy, line)
         by_x.flatten(1).addcmul_(x.flatten(1), slope).add_(offset)
         return None, by_x, by_out[:, : ctx.firsts[0]] if ctx.firsts[0] else None, *by_tensors
 
 
-def _for_tasks(x: Tensor, weights: Tensor, trains: bool) -> tuple[Tensor, Tensor]:
+def _for_tasks(x: Floats, weights: Floats, trains: bool) -> tuple[Floats, Floats]:
     """The backward pass's `Layer.weights`, and zeros for its `Gradients.weights`."""
     groups, taps, outputs, inputs, width = weights.shape
     channels = x.shape[1] // groups
     slices = channels // math.gcd(channels, _SLICE)
     runs = min(math.ceil(_TASKS / (groups * slices)), x.shape[2])
-    turned = weights.view(groups, taps, outputs, slices, -1, width).permute(0, 3, 1, 4, 5, 2)
+    turned = weights.reshape(groups, taps, outputs, slices, -1, width).transpose(0, 3, 1, 4, 5, 2)
     columns = inputs // slices * width if trains else 0
-    zeros = x.new_zeros(len(x), runs, groups, slices, taps, outputs, columns)
-    return turned.contiguous().flatten(4), zeros
+    zeros = np.zeros((len(x), runs, groups, slices, taps, outputs, columns), np.float32)
+    return np.ascontiguousarray(turned).reshape(*turned.shape[:4], -1), zeros
 
 
-def _moments(x: Tensor) -> _Moments:
-    # Several times quicker than `var_mean`.
+def _moments(x: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each sample's mean and 1 / standard deviation, as (batch, 1)."""
     count = math.prod(x.shape[1:])
-    rows = x.view(len(x), -1, math.gcd(count, _ROW))
-    totals = rows.sum(dim=2), torch.linalg.vector_norm(rows, dim=2)
-    sums, norms = (total.numpy().astype(np.float64) for total in totals)
-    mean, square = (a.sum(axis=1, keepdims=True) / count for a in (sums, norms**2))
-    return mean, ((square - mean**2).clip(min=0) + EPSILON) ** -0.5
+    rows = x.view(x.shape[0], -1, math.gcd(count, _ROW))
+    # Several times quicker than `var_mean`.
+    sums, norms = rows.sum(dim=2).numpy(), torch.linalg.vector_norm(rows, dim=2).numpy()
+    mean = sums.sum(axis=1, keepdims=True, dtype=np.float64) / count
+    square = np.square(norms, dtype=np.float64).sum(axis=1, keepdims=True) / count
+    return mean, (np.maximum(square - mean**2, 0) + EPSILON) ** -0.5
 
 
-def _affine(branch: Branch, moments: _Moments) -> Floats:
-    mean, precision = moments
-    scale = branch.gain.detach().numpy() * precision
-    affine = np.empty((*scale.shape, 3), np.float32)
-    affine[..., 0], affine[..., 2] = scale, mean
-    affine[..., 1] = branch.bias.detach().numpy() - mean * scale
-    return affine
-
-
-def _branches(forms: list[Form], tensors: Sequence[Tensor]) -> list[Branch]:
-    return [Branch(form, *tensors[3 * n : 3 * n + 3]) for n, form in enumerate(forms)]
-
-
-def _layout(x: Tensor, branch: Branch) -> Layout:
-    return layout(_size(x), *branch.form, branch.weights.shape[3], branch.weights.shape[2])
-
-
-def _size(x: Tensor) -> Triple:
-    return x.shape[2], x.shape[3], x.shape[4]
+def _arrays(tensors: Sequence[Tensor]) -> tuple[Floats, Floats, list[Floats]]:
+    """The branches' gains and biases, each (branch, channel), and their weights."""
+    arrays = [tensor.numpy(force=True) for tensor in tensors]
+    return np.array(arrays[0::3]), np.array(arrays[1::3]), arrays[2::3]
 
 
 def _flat(x: Tensor) -> Floats:
-    """The same memory, with the last two axes as one."""
-    return x.detach().numpy().reshape(*x.shape[:3], -1)
+    """The same memory, with each B-scan's pixels along one axis."""
+    return x.numpy(force=True).reshape(*x.shape[:3], -1)
