@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 
 from amdprog.errors import InputError
 from amdprog.evaluation.comparison import compare_predictions
@@ -34,6 +35,8 @@ def compare(study: Study, sets: Collection[str], kinetics: Mapping[str, Path], j
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     _dvc(study, "repro")
 
+    if jobs > 1:  # Threads that wait for one another's core are many times slower.
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
     plan = _Plan.of(study)
     setups = {plan.name(setup): setup for row in chosen for setup in (row.reference, row.setup)}
     with closing(Experiments(study.root)) as experiments:

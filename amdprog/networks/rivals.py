@@ -68,6 +68,7 @@ class VideoEncoder(nn.Module):
 
     def __init__(self, method: str) -> None:
         super().__init__()
+        self.method = method
         models, pool = _video_models(), nn.AdaptiveAvgPool3d((None, 1, 1))
         self.blocks = (models.i3d_r50() if method == "i3d" else models.x3d_m()).blocks
         if method == "i3d":
@@ -82,10 +83,20 @@ class VideoEncoder(nn.Module):
             x = block(x)
         return x
 
+    def __reduce__(self) -> Any:
+        """For `torchrun`'s other processes: the library's layers do not pickle."""
+        return _rebuilt, (self.method, self.state_dict(), self.training)
+
     def load_kinetics(self, weights: Mapping[str, Tensor]) -> None:
         """Take the library's whole network, less the layer that names the actions."""
         last = f"blocks.{len(self.blocks) - 1}.proj."
         self.load_state_dict({name: x for name, x in weights.items() if not name.startswith(last)})
+
+
+def _rebuilt(method: str, weights: Mapping[str, Tensor], training: bool) -> VideoEncoder:
+    encoder = VideoEncoder(method)
+    encoder.load_state_dict(weights)
+    return encoder.train(training)
 
 
 def _video_models() -> ModuleType:

@@ -67,8 +67,12 @@ class TwinsObjective(PretextObjective):
             return {"loss": twin_loss(self.method, first, second)}
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def twin_loss(method: Method, first: Tensor, second: Tensor) -> Tensor:
-    """Of two (batch, width) embeddings, with the weights of the method's own paper."""
+    """Of two (batch, width) embeddings, with the weights of the method's own paper.
+
+    The libraries change tensors in place through masks, which torch's compiler cannot follow.
+    """
     if method == "barlow":
         return cast(Tensor, import_module("monai.losses").BarlowTwinsLoss()(first, second))
     vicreg = import_module("pytorch_metric_learning.losses").VICRegLoss()

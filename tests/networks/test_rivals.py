@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import pytest
@@ -5,12 +6,13 @@ import torch
 
 from amdprog.errors import InputError
 from amdprog.networks.architecture import Architecture
-from amdprog.networks.rivals import BScanEncoder
+from amdprog.networks.rivals import BScanEncoder, VideoEncoder
 from amdprog.params import CropParams, NetworkParams, ResNetParams, TtcParams
 from amdprog.stages.kinetics import read_kinetics
 from amdprog.training.labels import HORIZONS
 from amdprog.training.loop import seeded
 from tests.networks.kinetics import write_random_kinetics
+from tests.studies import run
 
 CROP = CropParams(bscans=4, rows=32, ascans=32)
 NETWORK = NetworkParams(channels=4, blocks=3, features=4, resnet=ResNetParams(depth=18, channels=2))
@@ -75,6 +77,14 @@ def test_a_video_encoder_computes_what_the_library_does_from_the_same_file(metho
         torch.testing.assert_close(encoder(VOLUMES), x.mean(dim=(3, 4), keepdim=True))
     assert x.std() > 0
     assert "torchvision.ops" not in sys.modules or hasattr(sys.modules["torchvision.ops"], "nms")
+
+
+@pytest.mark.slow
+def test_a_video_encoder_can_be_sent_to_a_new_process(tmp_path):
+    encoder = VideoEncoder("x3d")
+    (tmp_path / "sent").write_bytes(pickle.dumps(encoder))
+    code = "import pickle; print([*pickle.load(open('sent', 'rb')).parameters()][-1].max().item())"
+    assert float(run(tmp_path, "python", "-c", code).stdout) == [*encoder.parameters()][-1].max()
 
 
 @pytest.mark.parametrize("content", [b"", b"text", {"model_state": {}}, {"other": 1}, [1]])

@@ -12,14 +12,18 @@ from amdprog.params import (
     ForecastParams,
     NetworkParams,
     PretrainParams,
+    ResNetParams,
     Schedule,
     TtcParams,
 )
 from amdprog.training.follow_up import FollowUpObjective
+from amdprog.training.genesis import GenesisObjective
+from amdprog.training.interval import IntervalObjective
 from amdprog.training.loop import seeded
 from amdprog.training.morph_ssl import MorphObjective
 from amdprog.training.steps import Job
 from amdprog.training.ttc import EndToEndObjective
+from amdprog.training.twins import TwinsObjective
 
 CROP = CropParams(bscans=4, rows=16, ascans=16)
 NETWORK = NetworkParams(channels=4, blocks=2, features=4)
@@ -47,6 +51,27 @@ def patches(rng):
     return images[0], mask[0, :1], torch.tensor(rng.uniform(1, 9, 3)).float()
 
 
+def volumes(rng):
+    return visit(rng)[0], visit(rng)[0]
+
+
+def timed_volumes(rng):
+    return *volumes(rng), torch.tensor(rng.normal())
+
+
+def bscans(rng):
+    return tuple(volume[:, :1] for volume in volumes(rng))
+
+
+RESNET = ResNetParams(depth=18, channels=2)
+RIVALS = {
+    "genesis": lambda: (GenesisObjective(NetworkParams(channels=4, blocks=3), None), volumes),
+    "interval": lambda: (IntervalObjective(NETWORK, None), timed_volumes),
+    "barlow": lambda: (TwinsObjective("barlow", RESNET, 8, None), bscans),
+    "vicreg": lambda: (TwinsObjective("vicreg", RESNET, 8, None), bscans),
+}
+
+
 def job(name):
     with seeded(0):
         if name == "morph":
@@ -56,6 +81,8 @@ def job(name):
         if name == "cvae":
             network = Cvae(CvaeParams(channels=4, levels=2, latent=1))
             return Job(FollowUpObjective(network, ForecastParams(), None), patches, SCHEDULE, 0)
+        if name in RIVALS:
+            return Job(*RIVALS[name](), SCHEDULE, 0)
         head = build_head(feature_shape(CROP, NETWORK), TtcParams(head=name, hidden=8))
         if name == "survival":
             torch.nn.init.normal_(head.regression.weight, std=0.1)

@@ -20,7 +20,7 @@ from amdprog.training import devices
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Stepper
 from benchmarks import gpu
-from tests.training.objectives import CROP, NETWORK, gradient, job
+from tests.training.objectives import CROP, NETWORK, RIVALS, gradient, job
 
 OBJECTIVES = ["morph", "survival", "paper", "cvae"]
 # All that the default backend does to a graph, but for generating code.
@@ -90,6 +90,19 @@ def test_a_step_on_another_device_mixes_no_devices_and_reads_no_value(monkeypatc
     objective(*(part.to("meta") for part in batch))["loss"].backward()
     objective.after_step()
     assert all(w.grad.is_meta for w in objective.parameters() if w.requires_grad)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*RIVALS, "multilabel"])
+def test_a_rival_steps_compiled_and_in_bfloat16(monkeypatch, name):
+    exact_loss, _ = first_step(name)
+    monkeypatch.setattr(devices, "accelerates", lambda device: True)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=SHORT_OF_KERNELS))
+    torch.compiler.reset()
+    loss, mixed = first_step(name)
+    assert loss == pytest.approx(exact_loss, rel=0.1)
+    assert mixed.isfinite().all()
+    assert mixed.any()
 
 
 @pytest.mark.slow
