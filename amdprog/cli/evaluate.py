@@ -66,7 +66,7 @@ def evaluate(
             "Give --visits, --predictions and --out together, or no option for the study's stage."
         )
 
-    from amdprog.stages.evaluate import score_predictions
+    from amdprog.stages.outside_predictions import score_predictions
 
     params = table_options.with_options(Study.find() if enclosing_root() else None, *settings)
     score_predictions(

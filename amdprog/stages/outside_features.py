@@ -11,8 +11,9 @@ from amdprog.errors import InputError
 from amdprog.evaluation.cohort_tables import among
 from amdprog.params import TableParams
 from amdprog.progress import console
-from amdprog.stages.evaluate import check_results_folder, evaluate_study
+from amdprog.stages.evaluate import evaluate_study
 from amdprog.stages.folds import CrossValidation
+from amdprog.stages.outside_predictions import check_results_folder
 from amdprog.study import PREDICTIONS, Study
 from amdprog.tables import read_table, rows_of, write_table
 

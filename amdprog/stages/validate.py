@@ -23,7 +23,7 @@ from amdprog.predict.recalibration import recalibrate, shows_conversion, too_few
 from amdprog.predict.scores import risk_group, risk_score
 from amdprog.progress import console, progress
 from amdprog.retina.crop import Crop
-from amdprog.stages.evaluate import check_results_folder, score_tables
+from amdprog.stages.outside_predictions import check_results_folder, score_tables
 from amdprog.stages.outside_scans import prepare_scans, read_graded_patients
 from amdprog.tables import write_table
 from amdprog.training.labels import HORIZONS

@@ -285,7 +285,12 @@ stages:
       - data/simulated/truth/oracle.csv
       - reports/pretrain
       - reports/pretrain.json
-      - amdprog/cohort
+      - amdprog/cohort/cells.py
+      - amdprog/cohort/dates.py
+      - amdprog/cohort/grids.py
+      - amdprog/cohort/outcomes.py
+      - amdprog/cohort/problems.py
+      - amdprog/cohort/sheet.py
       - amdprog/evaluation
       - amdprog/files.py
       - amdprog/params.py

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from amdprog.errors import InputError
 from amdprog.params import Params, TableParams
-from amdprog.stages.evaluate import run, score_predictions
+from amdprog.stages.evaluate import run
+from amdprog.stages.outside_predictions import score_predictions
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, Study
 from amdprog.tables import read_table, write_table
 from tests.evaluation.cohorts import KEYS, draw_visits, make_study, predict
