@@ -1,8 +1,6 @@
 """`amdprog compare`: run a set of the paper's experiments, and write their tables."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,6 +13,7 @@ from joblib import cpu_count
 
 from amdprog.errors import InputError
 from amdprog.evaluation.comparison import compare_predictions
+from amdprog.experiments.baseline import finish_baseline, renew_report
 from amdprog.experiments.queue import Experiments
 from amdprog.experiments.rows import Row, Setup, rows
 from amdprog.networks.architecture import require_libraries
@@ -31,9 +30,7 @@ def compare(study: Study, sets: Collection[str], kinetics: Mapping[str, Path], j
     """The tables take in every row that has been run on these settings and data, in any call."""
     every = [_with_weights(row, kinetics) for row in rows(study.params.seed)]
     chosen = _runnable([row for row in every if row.sets & {*sets}], kinetics, sets)
-    # DVC starts `dvc`, and the stages `python`, by name.
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    _dvc(study, "repro")
+    finish_baseline(study)
 
     if jobs > 1:  # Threads that wait for one another's core are many times slower.
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
@@ -47,7 +44,7 @@ def compare(study: Study, sets: Collection[str], kinetics: Mapping[str, Path], j
         figures = _figures(ready, plan, experiments)
     if ready:
         write_comparison(study, figures)
-        _dvc(study, "repro", "--quiet", "--force", "--single-item", "evaluate")
+        renew_report(study)
         console.print(f"Wrote {COMPARISON}/tables.md, with CSV files beside it.")
     if failed := [name for name in setups if name not in finished]:
         raise InputError(
@@ -133,8 +130,3 @@ def _figures(ready: list[Row], plan: _Plan, experiments: Experiments) -> pd.Data
         about["trained_on"] = "simulated" if visits["simulated"].any() else "clinical"
         lines += [about | line for line in figures]
     return pd.DataFrame(lines)
-
-
-def _dvc(study: Study, *arguments: str) -> None:
-    if subprocess.run([sys.executable, "-m", "dvc", *arguments], cwd=study.root).returncode:
-        raise InputError("`dvc repro` failed. Mend what it says above, and run the same command.")

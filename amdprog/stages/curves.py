@@ -1,5 +1,6 @@
 """Training curves, written through DVCLive as they grow."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,5 +21,6 @@ def live_curves(folder: Path) -> Iterator[Callable[[Epoch], None]]:
             for name, value in figures.items():
                 live.log_metric(f"{part}/{name}", value)
 
+    shutil.rmtree(folder, ignore_errors=True)
     with Live(str(folder), dvcyaml=None, save_dvc_exp=False) as live:
         yield log

@@ -11,7 +11,7 @@ import pytest
 
 from amdprog.stages.new_study import params_text
 from amdprog.tables import read_table
-from tests.studies import ENVIRONMENT, copy_study, run, set_params
+from tests.studies import ENVIRONMENT, copy_study, run, set_params, stages_run
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -20,11 +20,6 @@ def experiments(study):
     """Their whole names, by the part before the digest."""
     listed = run(study, "dvc", "exp", "list", "--all-commits", "--name-only").stdout.split()
     return {name.rpartition("-")[0]: name for name in listed}
-
-
-def stages_run_by(study, name):
-    log = run(study, "dvc", "queue", "logs", name).stdout
-    return [line.split("'")[1] for line in log.splitlines() if line.startswith("Running stage")]
 
 
 @pytest.mark.slow
@@ -47,7 +42,7 @@ def test_a_comparison_on_scans_kept_elsewhere_survives_an_interruption(smoke_stu
     names = experiments(study)
     assert len(names) == 5
     for name in names.values():
-        assert stages_run_by(study, name) == ["train-ttc", "evaluate"]
+        assert stages_run(run(study, "dvc", "queue", "logs", name)) == ["train-ttc", "evaluate"]
     shown = run(study, "dvc", "exp", "show", "--only-changed", "--md").stdout
     assert all(word in shown for word in (*names.values(), "ttc.slope_penalty", "auc_12m"))
 

@@ -46,6 +46,12 @@ def test_a_stage_depends_on_exactly_the_code_that_it_imports(stage):
     assert all(dep.endswith(".html") and (CHECKOUT / dep).exists() for dep in unused)
 
 
+def test_experiments_can_share_every_stage_before_the_last():
+    """DVC keeps no record of a run with an uncached output, unless that is a metric."""
+    uncached = [name for name, of in STAGES.items() if any(isinstance(o, dict) for o in of["outs"])]
+    assert uncached == ["evaluate"]
+
+
 def test_init_refuses_a_used_folder_and_a_full_study_without_a_table(amdprog, tmp_path):
     assert "--visits" in amdprog("init", "study").err
     (tmp_path / "notes.txt").write_text("mine")

@@ -22,7 +22,9 @@ def test_its_settings_and_weights_open_unchanged():
 
 
 @pytest.mark.slow
-def test_its_pipeline_takes_a_new_parameter_without_pretraining_again(smoke_study, tmp_path):
+def test_its_pipeline_takes_new_parameters_and_comparisons_without_pretraining_again(
+    smoke_study, tmp_path
+):
     study = copy_study(smoke_study, tmp_path / "study")
     shutil.copyfile(RELEASED / "params.yaml", study / "params.yaml")
     shutil.copyfile(RELEASED / "pipeline.yaml", study / "dvc.yaml")
@@ -30,6 +32,14 @@ def test_its_pipeline_takes_a_new_parameter_without_pretraining_again(smoke_stud
         (study / "models" / name).unlink()
         shutil.copyfile(RELEASED / name, study / "models" / name)
     run(study, "dvc", "commit", "--force")
+    run(study, "git", "add", "--force", "dvc.lock", "reports/pretrain", "reports/forecast.json")
+    run(study, "git", "commit", "--all", "--message", "Baseline")
     changed = run(study, "dvc", "exp", "run", "-S", "ttc.head=paper", "-S", "++ttc.slope=separate")
     assert stages_run(changed) == ["train-ttc", "evaluate"]
     assert "a slope from a map of its own" in (study / "reports/index.html").read_text()
+
+    assert "pretrain" not in stages_run(run(study, "amdprog", "compare", "starts", "--jobs", "2"))
+    names = run(study, "dvc", "exp", "list", "--name-only").stdout.split()
+    (fine_tuned,) = (name for name in names if name.startswith("morph-finetune"))
+    assert stages_run(run(study, "dvc", "queue", "logs", fine_tuned)) == ["train-ttc", "evaluate"]
+    assert "Morph-SSL, fine-tuned" in (study / "reports/index.html").read_text()
