@@ -10,7 +10,9 @@ from typing import Any
 
 import pandas as pd
 from dvc.api import DVCFileSystem
+from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from scmrepo.exceptions import SCMError
 
 from amdprog.errors import InputError
 from amdprog.progress import console
@@ -61,6 +63,11 @@ class Experiments:
                 with redirect_stdout(StringIO()):
                     self._repo.experiments.run(queue=True, name=name, params=overrides)
             self._wait(names, jobs)
+        except (DvcException, SCMError) as error:
+            raise InputError(
+                f"DVC could not queue the experiments: {error}. Look at `git status` and "
+                "`git stash list`, commit your changes, and run the same command."
+            ) from error
         except KeyboardInterrupt:
             self._forget(_named(names, self._queue.iter_queued()))
             self._queue.kill(_named(names, self._queue.iter_active()), force=True)

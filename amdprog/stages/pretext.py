@@ -22,7 +22,7 @@ from amdprog.retina.crop import Crop
 from amdprog.study import REGISTERED
 from amdprog.training.genesis import DamagedScans, GenesisObjective
 from amdprog.training.held_out import HeldOut, PretextObjective
-from amdprog.training.interval import IntervalObjective, TimedPairs
+from amdprog.training.interval import MAX_RATE, IntervalObjective, TimedPairs
 from amdprog.training.loop import Examples, Objective
 from amdprog.training.mapped import mapped_array
 from amdprog.training.morph_ssl import MorphObjective, Pairs
@@ -70,9 +70,13 @@ def pretext_task(
         schedule = settings.model_copy(update={"batch_size": size})
         batches = HeldOut(examples(validation), math.ceil(count * card.crop.bscans / size), size)
         objective = TwinsObjective(card.method, card.network.resnet, width, batches)
+    elif card.method == "genesis":
+        objective = GenesisObjective(card.network, HeldOut(examples(validation), count))
     else:
-        kind = GenesisObjective if card.method == "genesis" else IntervalObjective
-        objective = kind(card.network, HeldOut(examples(validation), count))
+        share = min(1, MAX_RATE / settings.max_rate)
+        rates = {"min_rate": share * settings.min_rate, "max_rate": share * settings.max_rate}
+        schedule = settings.model_copy(update=rates)
+        objective = IntervalObjective(card.network, HeldOut(examples(validation), count))
     kept = PretrainedEncoder(card, objective.encoder)
     return PretextTask(kept, objective, examples(training), schedule)
 

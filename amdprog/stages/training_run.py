@@ -33,7 +33,9 @@ def training_run(
     with processes.joined():
         if leads := processes.rank() == 0:
             data = [_content(study.root / path) for path in inputs]
-            key = digest(study.params.model_dump(include={*settings}), data, code_digest())
+            key = digest(
+                study.params.model_dump(mode="json", include={*settings}), data, code_digest()
+            )
             with _stopping_cleanly(stage), _claimed(study.work / stage / key) as folder:
                 yield folder
         else:

@@ -15,6 +15,11 @@ from amdprog.training.held_out import HeldOut, PretextObjective
 from amdprog.training.loop import Batch
 from amdprog.training.views import Views
 
+MAX_RATE = 4e-4
+"""Much above this, the encoder soon gives every scan the same features, and learns no more."""
+# A mean over places of small differences starts far smaller than the years that it must reach.
+_GAIN = 10
+
 
 @dataclass(frozen=True)
 class TimedPairs:
@@ -43,7 +48,7 @@ class IntervalObjective(PretextObjective):
         a, b = self.encoder(torch.cat([first, second])).float().movedim(1, -1).chunk(2)
         forward, backward = (self.clock(torch.cat(both, dim=-1)) for both in ((a, b), (b, a)))
         years: Tensor = (forward.float() - backward.float()).flatten(1).mean(dim=1)
-        return years
+        return _GAIN * years
 
     def forward(self, first: Tensor, second: Tensor, years: Tensor) -> dict[str, Tensor]:
         loss = F.mse_loss(self.years_between(first, second), years)

@@ -38,6 +38,7 @@ def test_a_comparison_on_scans_kept_elsewhere_survives_an_interruption(smoke_stu
     assert list(experiments(study)) == ["morph-frozen"]
     assert "Queued" not in run(study, "dvc", "queue", "status").stdout
 
+    run(study, "git", "add", "--all")  # As DVC suggests.
     assert "morph-frozen" not in run(study, *command).stderr
     names = experiments(study)
     assert len(names) == 5

@@ -55,7 +55,7 @@ def test_a_rivals_model_repeats_its_predictions_in_risk(
     expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
     np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)
     (eye,) = json.loads(amdprog("risk", scan, "--json", "--force", "--report", "eye.html").out)
-    assert eye["probability"]["12"] == pytest.approx(mean[2], abs=1e-3)
+    assert eye["probability"]["12"] == pytest.approx(float(mean[2]), abs=1e-3)
     assert "no decoder to morph with" in amdprog("morph", scan, scan).err
 
 

@@ -38,7 +38,13 @@ def test_its_pipeline_takes_new_parameters_and_comparisons_without_pretraining_a
     assert stages_run(changed) == ["train-ttc", "evaluate"]
     assert "a slope from a map of its own" in (study / "reports/index.html").read_text()
 
-    assert "pretrain" not in stages_run(run(study, "amdprog", "compare", "starts", "--jobs", "2"))
+    steps = run(study, "amdprog", "compare", "starts", check=False).stderr.split("Then run:")[1]
+    pipeline = (study / "dvc.yaml").read_text()
+    for name in ("reports/pretrain", "reports/forecast.json"):
+        pipeline = pipeline.replace(f"{name}: {{cache: false}}", name)
+    (study / "dvc.yaml").write_text(pipeline)
+    run(study, "bash", "-ec", steps)
+    assert stages_run(run(study, "amdprog", "compare", "starts", "--jobs", "2")) == []
     names = run(study, "dvc", "exp", "list", "--name-only").stdout.split()
     (fine_tuned,) = (name for name in names if name.startswith("morph-finetune"))
     assert stages_run(run(study, "dvc", "queue", "logs", fine_tuned)) == ["train-ttc", "evaluate"]
