@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
@@ -69,9 +69,21 @@ class Experiments:
                 "`git stash list`, commit your changes, and run the same command."
             ) from error
         except KeyboardInterrupt:
-            self._forget(_named(names, self._queue.iter_queued()))
-            self._queue.kill(_named(names, self._queue.iter_active()), force=True)
+            self._stop(names)
             raise
+
+    def _stop(self, names: Collection[str]) -> None:
+        """By SIGTERM to each one's group: DVC's own forced kill leaves the stage running."""
+        self._forget(_named(names, self._queue.iter_queued()))
+        deadline_s = time.monotonic() + _TEND_EVERY_S
+        told = set()
+        while self._pending(names) and time.monotonic() < deadline_s:
+            for entry in self._queue.iter_active():
+                if entry.name in names and entry.name not in told:
+                    with suppress(ProcessLookupError):  # It is still being set up.
+                        self._queue.proc.terminate(entry.stash_rev, group=True)
+                        told.add(entry.name)
+            time.sleep(_POLL_S)
 
     def _wait(self, names: list[str], jobs: int) -> None:
         tended_s, started, left = -_TEND_EVERY_S, set[str](), set(names)

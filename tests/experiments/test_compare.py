@@ -4,9 +4,11 @@ import json
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from amdprog.stages.new_study import params_text
@@ -22,6 +24,15 @@ def experiments(study):
     return {name.rpartition("-")[0]: name for name in listed}
 
 
+def stages_under(study):
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "cmdline"])
+        if Path(process.info["cwd"] or "/").is_relative_to(study / ".dvc")
+        and "amdprog" in process.info["cmdline"]
+    ]
+
+
 @pytest.mark.slow
 def test_a_comparison_on_scans_kept_elsewhere_survives_an_interruption(smoke_study, tmp_path):
     clinic = Path(shutil.copytree(smoke_study / "data/simulated", tmp_path / "the clinic"))
@@ -33,8 +44,14 @@ def test_a_comparison_on_scans_kept_elsewhere_survives_an_interruption(smoke_stu
         running = (line for line in first.stderr if line.startswith(b"Running"))
         assert b"morph-frozen" in next(running)
         next(running)
+        while not stages_under(study):
+            assert first.poll() is None
+            time.sleep(0.2)
+        stages = stages_under(study)
         first.send_signal(signal.SIGTERM)
         assert b"Run the same command to go on" in first.stderr.read()
+    psutil.wait_procs(stages, timeout=5)
+    assert not stages_under(study)
     assert list(experiments(study)) == ["morph-frozen"]
     assert "Queued" not in run(study, "dvc", "queue", "status").stdout
 
