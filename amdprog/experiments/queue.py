@@ -1,6 +1,7 @@
 """DVC's experiment queue, as far as `amdprog compare` needs it."""
 
 import json
+import math
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing, redirect_stdout, suppress
@@ -18,8 +19,9 @@ from amdprog.errors import InputError
 from amdprog.progress import console
 from amdprog.tables import read_table
 
-_POLL_S = 1.0
-_TEND_EVERY_S = 30.0
+_POLL_S, _PATIENCE_S = 2.0, 30.0
+# Each question to the workers leaves files that every later look at the queue must read.
+_TEND_BUSY_S, _TEND_IDLE_S = 1800.0, 15.0
 
 
 class Experiments:
@@ -75,7 +77,7 @@ class Experiments:
     def _stop(self, names: Collection[str]) -> None:
         """By SIGTERM to each one's group: DVC's own forced kill leaves the stage running."""
         self._forget(_named(names, self._queue.iter_queued()))
-        deadline_s = time.monotonic() + _TEND_EVERY_S
+        deadline_s = time.monotonic() + _PATIENCE_S
         told = set()
         while self._pending(names) and time.monotonic() < deadline_s:
             for entry in self._queue.iter_active():
@@ -86,9 +88,9 @@ class Experiments:
             time.sleep(_POLL_S)
 
     def _wait(self, names: list[str], jobs: int) -> None:
-        tended_s, started, left = -_TEND_EVERY_S, set[str](), set(names)
+        tended_s, started, left = -math.inf, set[str](), set(names)
         while left:
-            if time.monotonic() - tended_s >= _TEND_EVERY_S:
+            if time.monotonic() - tended_s >= (_TEND_BUSY_S if started & left else _TEND_IDLE_S):
                 self._tend(names, jobs)
                 tended_s = time.monotonic()
             time.sleep(_POLL_S)
@@ -107,7 +109,7 @@ class Experiments:
             self._queue.start_workers(jobs)
 
     def _workers_answer(self) -> bool:
-        return bool(self._queue.celery.control.ping(timeout=_TEND_EVERY_S, limit=1))
+        return bool(self._queue.celery.control.ping(timeout=_PATIENCE_S, limit=1))
 
     def _pending(self, names: Collection[str]) -> set[str]:
         # In this order, so that one which starts meanwhile is not missed.
