@@ -8,6 +8,7 @@ import pandas as pd
 from amdprog.cohort.outcomes import outcome_at
 from amdprog.cohort.sheet import KEYS
 from amdprog.evaluation import figures
+from amdprog.evaluation.delong import delong_p_value
 from amdprog.evaluation.figures import Figures
 from amdprog.evaluation.resampling import Estimate, Resamples, estimate
 from amdprog.evaluation.results import PROBABILITIES, MismatchError, with_outcomes
@@ -51,8 +52,10 @@ def compare_predictions(
         found, p = figures.paper_figures(months, scans, drawn), f"p_{months}m"
         if other is not None:
             ours, theirs = (figures.paper_auc_draws(months, of, drawn) for of in (scans, other))
-            outcome = outcome_at(scans, months)
-            found |= figures.lead(ours - theirs, outcome, scans[p].values, other[p].values)
+            columns = scans[p].values, other[p].values, scans["fold"].values
+            found |= figures.lead(
+                ours - theirs, delong_p_value(outcome_at(scans, months), *columns)
+            )
         yield _line("paper", months, found) | {"scans": len(scans), "falls": falls[p]}
     for months in HORIZONS_MONTHS[1:]:
         task = Task.at(months, scans, drawn)

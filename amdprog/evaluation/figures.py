@@ -83,14 +83,12 @@ def brief_figures(task: Task, predicted: Floats) -> dict[str, Estimate]:
 def comparison(task: Task, model: Floats, rival: Floats) -> Figures:
     """The model's AUC less the rival's, on the same resamples of patients."""
     differences = task.auc_draws(model) - task.auc_draws(rival)
-    return lead(differences, task.outcome, model, rival, task.reason)
+    return lead(differences, delong_p_value(task.outcome, model, rival), task.reason)
 
 
-def lead(
-    differences: Floats, outcome: Floats, model: Floats, rival: Floats, reason: str | None = None
-) -> Figures:
-    """Both tests of a difference in AUC: from its draws, and DeLong's from the scores."""
-    found, per_scan = estimate(differences, reason), delong_p_value(outcome, model, rival)
+def lead(differences: Floats, per_scan: float | None, reason: str | None = None) -> Figures:
+    """A difference in AUC from its draws, beside DeLong's p for it."""
+    found = estimate(differences, reason)
     unknown = reason or "too few scans differ in rank"
     return {
         "model_lead": found,

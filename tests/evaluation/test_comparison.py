@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from amdprog.cohort.outcomes import outcome_at
 from amdprog.evaluation.comparison import compare_predictions
+from amdprog.evaluation.delong import delong_p_value
 from amdprog.evaluation.results import MismatchError
 from tests.evaluation.cohorts import draw_visits, predict
 
@@ -44,6 +46,20 @@ def test_a_row_does_not_differ_from_itself_and_a_reference_has_no_tests():
     assert (same["difference"] == 0).all()
     assert (same["p_by_patient"] == 1).all()
     assert lines(model(1, 1.0))[["difference", "p_by_patient"]].isna().all(axis=None)
+
+
+def test_delong_tests_the_mean_over_folds_and_not_their_scales():
+    ours = model(1, 1.0)
+    rescaled = ours.assign(p_12m=ours["p_12m"] * np.array([1, 0.5, 0.1])[FOLD])
+    line = lines(rescaled, ours).loc["paper", 12]
+    assert line.difference == 0
+    assert np.isnan(line.p_delong_by_scan)
+
+    outcome, first, second = outcome_at(VISITS, 12), ours["p_12m"], model(2, 1.0)["p_12m"]
+    columns = outcome, first.to_numpy(), second.to_numpy()
+    twice = (np.tile(column, 2) for column in columns)
+    doubled = delong_p_value(*twice, np.repeat([1, 2], len(outcome)))
+    assert norm.isf(doubled / 2) == pytest.approx(2**0.5 * norm.isf(delong_p_value(*columns) / 2))
 
 
 def test_falling_predictions_are_counted_between_neighbouring_horizons():
