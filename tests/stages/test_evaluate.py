@@ -78,7 +78,7 @@ def test_a_second_run_writes_the_same_bytes(study):
 
 
 def test_a_missing_input_names_its_stage(tmp_path):
-    with pytest.raises(InputError, match="Run `amdprog preprocess` first"):
+    with pytest.raises(InputError, match="Run `dvc repro`, or `amdprog preprocess` first"):
         run(Study(tmp_path, Params()))
 
 
