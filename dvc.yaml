@@ -6,7 +6,7 @@ stages:
       - amdprog/stages/simulate.py
       - amdprog/scans/write.py
       - amdprog/simulation
-    params: [amdprog_version, seed, simulate, outcome.horizons_months]
+    params: [amdprog_version, seed, simulate, outcome]
     outs: [data/simulated]
 
   preprocess:

@@ -4,29 +4,42 @@ import datetime
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from amdprog.params import DAYS_PER_MONTH, SimulateParams
 from amdprog.scans.scan import Eye
+from amdprog.simulation.scanners import DEEP, SHARP, Scanner
 
-MEAN_GAP_MONTHS = 3.6
+MEAN_GAP_MONTHS = 4.2
 _DROP_OUT_PER_VISIT = 0.04
 _BOTH_EYES = 0.2
+_SMOKERS = 0.2
+_DEATHS_PER_MONTH_AT_76 = 0.003
 _OPENING_DAY = datetime.date(2018, 1, 1)
 
 
 @dataclass(frozen=True)
-class Enrolment:
-    """One eye's place in the cohort. Fellow eyes share visits and much of their severity."""
+class Patient:
+    """`days` are those of the visits, and count from `first_day`.
 
-    patient: str
-    side: Eye
-    graded: bool
-    severity: float
+    `fellow_treated` says that the eye which is not followed has nAMD from the start.
+    """
+
+    name: str
     age: float
     sex: str
+    smokes: bool
+    fellow_treated: bool
     site: str
+    scanner: Scanner
     first_day: datetime.date
     days: tuple[int, ...]
+    death_date: datetime.date | None
+
+    @property
+    def risk(self) -> float:
+        """The log hazard ratio for nAMD."""
+        return 0.04 * (self.age - 76) + 0.6 * self.smokes + 0.8 * self.fellow_treated
 
     def visits(self, conversion_month: float) -> list[tuple[datetime.date, float]]:
         """Dates and months, up to the visit that finds nAMD: treatment starts there."""
@@ -36,6 +49,16 @@ class Enrolment:
             if day / DAYS_PER_MONTH >= conversion_month:
                 break
         return visits
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """One eye's place in the cohort. Fellow eyes share much of their severity."""
+
+    patient: Patient
+    side: Eye
+    graded: bool
+    severity: float
 
 
 def enrol(settings: SimulateParams, rng: np.random.Generator) -> list[Enrolment]:
@@ -50,28 +73,31 @@ def enrol(settings: SimulateParams, rng: np.random.Generator) -> list[Enrolment]
 
 
 def _draw_patient(
-    patient: str, graded: bool, settings: SimulateParams, rng: np.random.Generator
+    name: str, graded: bool, settings: SimulateParams, rng: np.random.Generator
 ) -> list[Enrolment]:
     sides: list[Eye] = ["OD", "OS"] if rng.random() < 0.5 else ["OS", "OD"]
-    shared_severity = rng.normal()
-    age = float(np.clip(rng.normal(76 + 2 * shared_severity, 6), 55, 95))
-    sex = "F" if rng.random() < 0.6 else "M"
-    site = "A" if rng.random() < 0.5 else "B"
+    both_eyes, severity, site = rng.random() < _BOTH_EYES, rng.normal(), rng.choice(["A", "B"])
+    age = float(np.clip(rng.normal(76 + 2 * severity, 6), 55, 95))
     first_day = _OPENING_DAY + datetime.timedelta(int(rng.integers(730)))
     days = _draw_visit_days(settings.follow_up_months, rng)
+    # Like drop-out, death waits for the third visit.
+    lives_months = rng.exponential(np.exp(-0.1 * (age - 76)) / _DEATHS_PER_MONTH_AT_76)
+    death_day = days[2] + 1 + int(lives_months * DAYS_PER_MONTH)
+    patient = Patient(
+        name,
+        age,
+        sex="F" if rng.random() < 0.6 else "M",
+        smokes=rng.random() < _SMOKERS,
+        fellow_treated=graded and not both_eyes and rng.random() < expit(0.4 * severity - 0.7),
+        site=str(site),
+        scanner=SHARP if rng.random() < (0.8 if site == "A" else 0.2) else DEEP,
+        first_day=first_day,
+        days=tuple(day for day in days if day < death_day),
+        death_date=first_day + datetime.timedelta(death_day) if death_day <= days[-1] else None,
+    )
     return [
-        Enrolment(
-            patient,
-            side,
-            graded,
-            0.8 * shared_severity + 0.6 * rng.normal(),
-            age,
-            sex,
-            site,
-            first_day,
-            days,
-        )
-        for side in sides[: 2 if rng.random() < _BOTH_EYES else 1]
+        Enrolment(patient, side, graded, 0.8 * severity + 0.6 * rng.normal())
+        for side in sides[: 1 + both_eyes]
     ]
 
 

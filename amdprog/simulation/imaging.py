@@ -10,11 +10,10 @@ from amdprog.scans.scan import Scan, Spacing, Surface
 from amdprog.simulation.anatomy import Array
 from amdprog.simulation.eye import SimulatedEye
 from amdprog.simulation.lesions import CENTRAL_HALF_WIDTH_MM, Foci
+from amdprog.simulation.scanners import SHARP, Scanner
 from amdprog.simulation.tissue import Tissue, tissue_at
 
 Volume = NDArray[np.float32]
-_VITREOUS = 0.07
-_AXIAL_BLUR_UM = 3.5
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,11 @@ class Acquisition:
 
 
 def acquire(
-    eye: SimulatedEye, month: float, protocol: Protocol, rng: np.random.Generator
+    eye: SimulatedEye,
+    month: float,
+    protocol: Protocol,
+    rng: np.random.Generator,
+    scanner: Scanner = SHARP,
 ) -> Acquisition:
     bscans, rows, ascans = protocol.shape
     spacing = protocol.spacing
@@ -74,15 +77,14 @@ def acquire(
     height_um = (bm_um[:, None] - spacing.axial_um * np.arange(rows)[:, None]).astype(np.float32)
 
     signal = _paint_bands(tissue, bm_um, rows, spacing.axial_um)
-    signal *= _choroid_texture(eye, x, y, height_um)
+    signal *= _choroid_texture(eye, x, y, height_um, scanner.reach_um)
     _paint_spots(signal, eye, month, tissue, x, y, height_um)
     shadow = (0.45 * eye.anatomy.vessels.cover(x, y)).astype(np.float32)[:, None]
     signal *= 1 - shadow * (height_um < tissue.ilm_um[:, None] - 45)
-    signal = gaussian_filter1d(signal, _AXIAL_BLUR_UM / spacing.axial_um, axis=1)
+    signal = gaussian_filter1d(signal, scanner.axial_blur_um / spacing.axial_um, axis=1)
 
-    scan = Scan(
-        _detect(signal, protocol.speckle, rng), spacing, eye=eye.anatomy.side, simulated=True
-    )
+    pixels = _detect(signal, scanner, protocol.speckle, rng)
+    scan = Scan(pixels, spacing, eye=eye.anatomy.side, simulated=True)
     heights = {"ilm": tissue.ilm_um, "rpe": tissue.rpe_um, "bm": 0.0}
     layers = {
         name: ((bm_um - height) / spacing.axial_um).astype(np.float32)
@@ -116,7 +118,9 @@ def _paint_bands(tissue: Tissue, bm_um: Array, rows: int, axial_um: float) -> Vo
     return steps[:, :rows].cumsum(axis=1)
 
 
-def _choroid_texture(eye: SimulatedEye, x: Array, y: Array, height_um: Volume) -> Volume:
+def _choroid_texture(
+    eye: SimulatedEye, x: Array, y: Array, height_um: Volume, reach_um: float
+) -> Volume:
     """Dark vessel lumens, and a signal that dies away under Bruch's membrane."""
     below_um = np.maximum(-height_um, 0)
     phase = below_um / np.float32(22)
@@ -126,7 +130,7 @@ def _choroid_texture(eye: SimulatedEye, x: Array, y: Array, height_um: Volume) -
     )
     lumen = np.clip(first * np.cos(phase) + second * np.sin(phase), 0, 1)
     lumen *= np.clip(below_um / 40 - 0.5, 0, 1)
-    return np.asarray((1 - 0.45 * lumen) * np.exp(below_um / -260), dtype=np.float32)
+    return np.asarray((1 - 0.45 * lumen) * np.exp(below_um / -reach_um), dtype=np.float32)
 
 
 def _paint_spots(
@@ -156,11 +160,14 @@ def _paint_spots(
             paint(centre, radius_um, tissue.ellipsoid_um + lift_um, 0.8)
 
 
-def _detect(signal: Volume, speckle: float, rng: np.random.Generator) -> NDArray[np.uint8]:
+def _detect(
+    signal: Volume, scanner: Scanner, speckle: float, rng: np.random.Generator
+) -> NDArray[np.uint8]:
     """Apply the visit's gain, banding between B-scans, speckle and 8-bit rounding."""
     gain = rng.uniform(0.82, 1.05) * rng.normal(1, 0.02, (len(signal), 1, 1))
-    level = _VITREOUS + signal * gain.astype(np.float32)
-    level += speckle * (0.15 + 0.7 * level) * rng.standard_normal(level.shape, dtype=np.float32)
+    level = scanner.vitreous + np.maximum(signal, 0) ** scanner.gamma * gain.astype(np.float32)
+    spread = scanner.speckle * speckle * (0.15 + 0.7 * level)
+    level += spread * rng.standard_normal(level.shape, dtype=np.float32)
     return np.asarray(np.clip(level * 255 + 0.5, 0, 255), dtype=np.uint8)
 
 
@@ -168,8 +175,9 @@ def _true_measurements(eye: SimulatedEye, month: float) -> dict[str, float]:
     width_mm = 2 * CENTRAL_HALF_WIDTH_MM
     axis = _centred_mm(30, 1000 * width_mm / 30)
     x, y = np.meshgrid(axis, axis)
+    tissue = tissue_at(eye, month, x, y)
     return {
-        "retinal_thickness_um": float(tissue_at(eye, month, x, y).ilm_um.mean()),
-        "drusen_volume_mm3": float(eye.drusen.elevation_um(x, y, month).mean() * width_mm**2 / 1e3),
+        "retinal_thickness_um": float(tissue.ilm_um.mean()),
+        "drusen_volume_mm3": float(tissue.drusen_um.mean() * width_mm**2 / 1e3),
         "hrf_volume_mm3": eye.foci.central_load_mm3(month),
     }

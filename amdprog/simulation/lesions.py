@@ -1,4 +1,4 @@
-"""What changes in a simulated eye: drusen, hyper-reflective foci, and the fluid of nAMD."""
+"""What changes in a simulated eye: drusen, hyper-reflective foci, atrophy and the fluid of nAMD."""
 
 from dataclasses import dataclass
 
@@ -23,16 +23,20 @@ def _central(centre: Array) -> Array:
 
 @dataclass(frozen=True)
 class Drusen:
-    """Each druse grows along a logistic curve, and some collapse later."""
+    """Each druse grows along a logistic curve, and some collapse later.
+
+    `pace` is how fast time passes for this eye's drusen. The first scan cannot show it.
+    """
 
     centre: Array
     radius_mm: Array
     height_um: Array
     half_grown_month: Array
     collapse_month: Array
+    pace: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, severity: float) -> "Drusen":
+    def draw(cls, rng: np.random.Generator, severity: float, pace: float) -> "Drusen":
         count = 4 + rng.poisson(22 * np.exp(0.4 * severity))
         radius_mm = np.clip(rng.lognormal(np.log(0.25) + 0.15 * severity, 0.35, count), 0.08, 0.6)
         half_grown = rng.normal(-4, 20, count)
@@ -42,12 +46,13 @@ class Drusen:
             height_um=radius_mm * rng.uniform(160, 300, count),
             half_grown_month=half_grown,
             collapse_month=half_grown + 18 + rng.exponential(70, count),
+            pace=pace,
         )
 
     def size(self, month: float) -> tuple[Array, Array]:
         """Each druse's radius in mm and height in µm."""
-        grown = expit((month - self.half_grown_month) / 8)
-        standing = expit((self.collapse_month - month) / 2)
+        grown = expit((self.pace * month - self.half_grown_month) / 8)
+        standing = expit((self.collapse_month - self.pace * month) / 2)
         return self.radius_mm * (0.6 + 0.4 * grown), self.height_um * grown * standing
 
     def elevation_um(self, x: Array, y: Array, month: float) -> Array:
@@ -109,16 +114,18 @@ class Exudation:
     cyst_radius_um: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Exudation":
+    def draw(cls, rng: np.random.Generator, subtle: bool) -> "Exudation":
+        """A `subtle` one is a small, thin film of fluid, without cysts."""
         centre = np.clip(rng.normal(0, 0.5, (2, 1)), -1.1, 1.1)
         cysts = rng.integers(0, 9)
+        width, height, shown = (0.6, 0.3, 0) if subtle else (1, 1, cysts)
         return cls(
             centre=centre,
-            radius_mm=rng.uniform(0.6, 1.2),
-            detachment_um=rng.uniform(15, 80),
-            fluid_um=rng.uniform(35, 130),
-            cyst_centre=centre + rng.normal(0, 0.35, (2, cysts)),
-            cyst_radius_um=rng.uniform(50, 130, cysts),
+            radius_mm=width * rng.uniform(0.6, 1.2),
+            detachment_um=height * rng.uniform(15, 80),
+            fluid_um=height * rng.uniform(35, 130),
+            cyst_centre=centre + rng.normal(0, 0.35, (2, cysts))[:, :shown],
+            cyst_radius_um=rng.uniform(50, 130, cysts)[:shown],
         )
 
     def thickness_um(self, x: Array, y: Array, months_active: float) -> tuple[Array, Array, Array]:
@@ -127,3 +134,25 @@ class Exudation:
         core = extent * dome(x, y, self.centre, 0.7 * self.radius_mm)[..., 0]
         pool = extent * dome(x, y, self.centre, 1.2 * self.radius_mm)[..., 0]
         return self.detachment_um * core, self.fluid_um * pool, 6 * len(self.cyst_radius_um) * pool
+
+
+@dataclass(frozen=True)
+class Atrophy:
+    """Geographic atrophy: a growing patch without RPE, photoreceptors or drusen."""
+
+    centre: Array
+    growth_mm_per_month: float
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> "Atrophy":
+        angle = rng.uniform(0, 2 * np.pi)
+        centre = rng.uniform(0.5, 1.2) * np.array([[np.cos(angle)], [np.sin(angle)]])
+        return cls(centre, rng.uniform(0.004, 0.012))
+
+    def cover(self, x: Array, y: Array, months_active: float) -> tuple[Array, Array]:
+        """From 0 to 1: the patch, and the wider hollow into which the retina sinks."""
+        if months_active < 0:
+            return np.zeros_like(x), np.zeros_like(x)
+        radius_mm = 0.25 + self.growth_mm_per_month * months_active
+        patch, hollow = (dome(x, y, self.centre, r)[..., 0] for r in (radius_mm, radius_mm + 0.4))
+        return np.minimum(4 * patch, 1), hollow

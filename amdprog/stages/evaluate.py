@@ -38,7 +38,6 @@ def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFra
     rivals = {name: read_table(path) for name, path in files.items() if path.exists()}
     # A study that went on to a clinic's table may still hold the truth of an earlier simulation.
     has_truth = (study.root / study.params.data.visits).is_relative_to(study.root / SIMULATED)
-    has_truth &= outcome.event == "nAMD"  # The only hazard that the oracle gives.
     variants = folder / "inputs.csv"
     try:
         results = evaluate(

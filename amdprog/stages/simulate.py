@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from amdprog.cohort.fellow_eye import OTHER_EYE
 from amdprog.files import atomic
+from amdprog.params import OutcomeParams
 from amdprog.runtime.parallel import in_parallel
 from amdprog.scans.write import write_nrrd, write_vol
-from amdprog.simulation.clinic import Enrolment, enrol
+from amdprog.simulation.clinic import Enrolment, Patient, enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
 from amdprog.simulation.imaging import CLINICAL, COARSE, Protocol, acquire
 from amdprog.study import ORACLE, SIMULATED, Study
@@ -27,8 +29,8 @@ def run(study: Study) -> None:
     with atomic(study.root / SIMULATED) as folder:
         (folder / "scans").mkdir(parents=True)
         (folder / "truth").mkdir()
-        protocol, horizons = _PROTOCOLS[settings.protocol], study.params.outcome.months
-        follow = partial(_follow, protocol=protocol, horizons=horizons, folder=folder)
+        protocol, outcome = _PROTOCOLS[settings.protocol], study.params.outcome
+        follow = partial(_follow, protocol=protocol, outcome=outcome, folder=folder)
         tasks = list(zip(eyes, eyes_rng.spawn(len(eyes)), strict=True))
         visits, truths = zip(*in_parallel(follow, tasks, "Simulating eyes"), strict=True)
         write_table(folder / "visits.csv", pd.concat(visits))
@@ -39,40 +41,50 @@ def run(study: Study) -> None:
 def _follow(
     task: tuple[Enrolment, np.random.Generator],
     protocol: Protocol,
-    horizons: tuple[int, ...],
+    outcome: OutcomeParams,
     folder: Path,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Scan one eye at each of its visits. Returns its rows of the visits table and the oracle."""
     enrolment, rng = task
-    eye = draw_eye(rng, side=enrolment.side, severity=enrolment.severity)
-    cumulative_hazard = eye.cumulative_hazard()
-    name = f"{enrolment.patient}-{enrolment.side}"
+    patient, side, horizons = enrolment.patient, enrolment.side, outcome.months
+    eye = draw_eye(rng, side=side, severity=enrolment.severity, clinical_risk=patient.risk)
+    cumulative_hazard = eye.cumulative_hazard(outcome.event)
+    name = f"{patient.name}-{side}"
     visits: list[Row] = []
     truths: list[Row] = []
     arrays = []
-    for date, month in enrolment.visits(eye.conversion_month):
-        shot = acquire(eye, month, protocol, rng)
+    for date, month in patient.visits(eye.conversion_month):
+        shot = acquire(eye, month, protocol, rng, patient.scanner)
         path = f"scans/{name}-{date}.nrrd"
         write_nrrd(folder / path, replace(shot.scan, date=date))
-        key = {"patient": enrolment.patient, "eye": enrolment.side, "date": date}
-        diagnosis = "nAMD" if month >= eye.conversion_month else "iAMD"
-        visits.append(
-            key
-            | {"scan": path, "diagnosis": diagnosis if enrolment.graded else None}
-            | {"age": int(enrolment.age + month / 12), "sex": enrolment.sex, "site": enrolment.site}
-        )
+        key = {"patient": patient.name, "eye": side, "date": date}
+        diagnosis = eye.grade(month) if enrolment.graded else None
+        visits.append(key | {"scan": path, "diagnosis": diagnosis} | _facts(patient, month))
         now, *ahead = np.interp(month + np.array(horizons), MONTHS, cumulative_hazard, right=np.nan)
         chances = zip(horizons[1:], -np.expm1(now - np.array(ahead)), strict=True)
         truths.append(
             key
             | {f"p_{months}m": chance for months, chance in chances}
-            | {"hazard_per_month": eye.hazard_per_month(month)}
+            | {"hazard_per_month": eye.hazard_per_month(month, outcome.event)}
             | shot.measurements
         )
         arrays.append(shot.layers | {"pose": shot.pose, "lesions": shot.lesions})
     stacked: Row = {part: np.stack([visit[part] for visit in arrays]) for part in arrays[0]}
     np.savez_compressed(folder / f"truth/{name}.npz", **stacked)
+    if patient.fellow_treated:
+        visits.append(visits[0] | {"eye": OTHER_EYE[side], "scan": None, "diagnosis": "nAMD"})
     return pd.DataFrame(visits), pd.DataFrame(truths)
+
+
+def _facts(patient: Patient, month: float) -> Row:
+    return {
+        "age": int(patient.age + month / 12),
+        "sex": patient.sex,
+        "smoking": "yes" if patient.smokes else "no",
+        "site": patient.site,
+        "scanner": patient.scanner.name,
+        "death_date": patient.death_date,
+    }
 
 
 def _write_example(path: Path, rng: np.random.Generator) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import kstest
@@ -6,30 +8,61 @@ from amdprog.params import DAYS_PER_MONTH, SimulateParams
 from amdprog.simulation.clinic import enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
-from amdprog.simulation.lesions import dome
+from amdprog.simulation.lesions import Exudation, dome
 
 
-def test_conversions_follow_the_saved_hazard():
-    """Given the true hazard, F(T) is uniform; a later conversion is uniform over the rest."""
+@pytest.mark.parametrize("event", ["nAMD", "GA", "late"])
+def test_events_follow_the_saved_hazard(event):
+    """Given the true hazard, F(T) is uniform; a later event is uniform over the rest."""
     rng = np.random.default_rng(0)
     quantiles = []
-    for eye in (draw_eye(rng) for _ in range(300)):
-        reached = 1 - np.exp(-np.interp(eye.conversion_month, MONTHS, eye.cumulative_hazard()))
-        quantiles.append(reached if np.isfinite(eye.conversion_month) else rng.uniform(reached, 1))
+    for eye in (draw_eye(rng) for _ in range(150)):
+        months = {"nAMD": eye.conversion_month, "GA": eye.atrophy_month}
+        month = months.get(event, min(months.values()))
+        reached = 1 - np.exp(-np.interp(month, MONTHS, eye.cumulative_hazard(event)))
+        quantiles.append(reached if np.isfinite(month) else rng.uniform(reached, 1))
     assert kstest(quantiles, "uniform").pvalue > 0.01
 
 
-def test_the_clinic_has_irregular_visits_drop_out_and_fellow_eyes():
+def test_the_clinic_has_irregular_visits_drop_out_death_and_fellow_eyes():
     eyes = enrol(SimulateParams(graded_eyes=400, ungraded_eyes=100), np.random.default_rng(0))
     assert (len(eyes), sum(eye.graded for eye in eyes)) == (500, 400)
-    gaps = np.concatenate([np.diff(eye.days) for eye in eyes]) / DAYS_PER_MONTH
-    assert gaps.mean() == pytest.approx(3.6, abs=0.15)
-    assert gaps.std() > 1
-    assert 0.1 < np.mean([eye.days[-1] < 24 * DAYS_PER_MONTH for eye in eyes]) < 0.4
-    assert 380 < len({eye.patient for eye in eyes}) < 450
     assert len({(eye.patient, eye.side) for eye in eyes}) == 500
-    months = [month for _, month in eyes[0].visits(conversion_month=2.0)]
+    patients = {eye.patient for eye in eyes}
+    assert 380 < len(patients) < 450
+    gaps = np.concatenate([np.diff(patient.days) for patient in patients]) / DAYS_PER_MONTH
+    assert gaps.mean() == pytest.approx(4.2, abs=0.2)
+    assert gaps.std() > 1
+    assert 0.1 < np.mean([patient.days[-1] < 24 * DAYS_PER_MONTH for patient in patients]) < 0.4
+    dead = [patient for patient in patients if patient.death_date]
+    assert 10 < len(dead) < 60
+    assert all(patient.visits(np.inf)[-1][0] < patient.death_date for patient in dead)
+    assert len({(patient.site, patient.scanner) for patient in patients}) == 4
+    months = [month for _, month in eyes[0].patient.visits(conversion_month=2.0)]
     assert months[-2] < 2 <= months[-1]
+
+
+@pytest.mark.parametrize("sign", [{"dark_cores": 1.0}, {"deposits": 1.0}])
+def test_a_sign_raises_the_hazard_and_shows_in_the_pixels_but_in_no_measurement(sign):
+    eye = draw_eye(np.random.default_rng(4), severity=1)
+    without = replace(eye, signs=replace(eye.signs, dark_cores=0.0, deposits=0.0))
+    eye = replace(without, signs=replace(without.signs, **sign))
+    plain, shown = (acquire(one, 0, COARSE, np.random.default_rng(0)) for one in (without, eye))
+    assert eye.hazard_per_month(0) > 2 * without.hazard_per_month(0)
+    assert np.abs(shown.scan.pixels.astype(int) - plain.scan.pixels).max() > 25
+    assert shown.measurements == plain.measurements
+
+
+def test_the_pace_of_drusen_raises_the_hazard_and_shows_only_as_change():
+    slow = draw_eye(np.random.default_rng(5), severity=1)
+    fast = replace(slow, drusen=replace(slow.drusen, pace=4 * slow.drusen.pace))
+
+    def pixels(eye, month):
+        return acquire(eye, month, COARSE, np.random.default_rng(0)).scan.pixels
+
+    assert fast.hazard_per_month(0) == pytest.approx(2 * slow.hazard_per_month(0))
+    assert np.array_equal(pixels(slow, 0), pixels(fast, 0))
+    assert not np.array_equal(pixels(slow, 6), pixels(fast, 6))
 
 
 def test_the_true_layers_and_pose_describe_the_pixels():
@@ -47,8 +80,10 @@ def test_the_true_layers_and_pose_describe_the_pixels():
     assert np.hypot(*shot.pose @ [(ascan - 47.5) * 0.044, (bscan - 8) * 0.25, 1]) < 0.15
 
 
-def test_fluid_comes_at_conversion_and_not_before():
-    eye = draw_eye(np.random.default_rng(2), severity=2)
+@pytest.mark.parametrize(("subtle", "least_um", "most_um"), [(False, 3, 50), (True, 0.2, 3)])
+def test_fluid_comes_at_conversion_and_not_before(subtle, least_um, most_um):
+    rng = np.random.default_rng(2)
+    eye = replace(draw_eye(rng, severity=2), exudation=Exudation.draw(rng, subtle))
     before, after = (
         acquire(eye, eye.conversion_month + months, COARSE, np.random.default_rng(0))
         for months in (-0.01, 0.01)
@@ -56,7 +91,7 @@ def test_fluid_comes_at_conversion_and_not_before():
     swelling = (
         after.measurements["retinal_thickness_um"] - before.measurements["retinal_thickness_um"]
     )
-    assert swelling > 3
+    assert least_um < swelling < most_um
     assert after.measurements["drusen_volume_mm3"] == pytest.approx(
         before.measurements["drusen_volume_mm3"], rel=0.01
     )
