@@ -11,6 +11,7 @@ from amdprog.next_visit.history import INPUT_VISITS, History, VisitSequence, seq
 from amdprog.next_visit.model import NextVisitModel, as_images
 from amdprog.next_visit.scores import TABLE_METHODS, Scores, image_metrics, mse
 from amdprog.next_visit.sequences import dry_runs
+from amdprog.next_visit.smoothing import at_best_smoothing, smoothed_errors
 from amdprog.params import CropParams, Params
 from amdprog.pretraining.morph.morphing import Morphing
 from amdprog.pretraining.morph.network import MorphNetwork
@@ -85,27 +86,27 @@ def score_runs(
 
 
 def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["patient", "eye", "date"])
+    if not rows:
+        return pd.DataFrame(columns=["patient", "eye", "date"])
+    return pd.DataFrame(rows).assign(mse_smoothed=lambda t: at_best_smoothing(t["mse_smoothed"]))
 
 
-def _morph_metrics(
-    network: MorphNetwork, settings: CropParams, triple: History
-) -> dict[str, float]:
+def _morph_metrics(network: MorphNetwork, settings: CropParams, triple: History) -> dict[str, Any]:
     ends = [Crop(triple.volumes[n], triple.masks[n]) for n in (0, 2)]
     rho = float(np.interp(triple.months[1], triple.months[::2], (0, 1)))
     retina = triple.masks[1]
-    earlier, middle, later = triple.volumes[:, retina] / np.float32(127.5) - 1
+    earlier, middle, later = triple.volumes / np.float32(127.5) - 1
+    faded = earlier + rho * (later - earlier)
+    morphed = Morphing.between(network, settings, *ends).volume(rho)
+    guesses = {"mse_morph": morphed, "mse_cross_fade": faded, "mse_earlier": earlier}
     return {
         "rho": rho,
-        "mse_morph": mse(Morphing.between(network, settings, *ends).volume(rho)[retina], middle),
-        "mse_cross_fade": mse(earlier + rho * (later - earlier), middle),
-        "mse_earlier": mse(earlier, middle),
+        **{name: mse(guess[retina], middle[retina]) for name, guess in guesses.items()},
+        "mse_smoothed": smoothed_errors(faded, middle, retina),
     }
 
 
-def _sequence_metrics(
-    model: NextVisitModel, sequence: VisitSequence, seed: int
-) -> dict[str, float]:
+def _sequence_metrics(model: NextVisitModel, sequence: VisitSequence, seed: int) -> dict[str, Any]:
     inputs, target, ahead_months = sequence.inputs, sequence.target, sequence.gaps_months[-1]
 
     def in_retina(images: Any) -> Any:
@@ -124,7 +125,9 @@ def _sequence_metrics(
     measured = {"true": target.measurements[0], "repeat_last": inputs.measurements[-1]}
     for source, values in (*measured.items(), *model.measure(inputs, code, ahead_months).items()):
         metrics |= {f"{name}_{source}": v for name, v in zip(CENTRAL, values, strict=True)}
-    return {"ahead_months": ahead_months} | metrics
+    average, came = (as_images(visits).mean(dim=1).numpy() for visits in (inputs, target))
+    smoothed = smoothed_errors(average, came, target.masks[0])
+    return {"ahead_months": ahead_months, **metrics, "mse_smoothed": smoothed}
 
 
 def _report(model: NextVisitModel, drawn: Scores, morphs: Scores) -> dict[str, Any]:
@@ -133,7 +136,7 @@ def _report(model: NextVisitModel, drawn: Scores, morphs: Scores) -> dict[str, A
         "trained_on": card.trained_on,
         "training": card.fit and card.fit.model_dump(),
         "held_out": {"patients": drawn.patients, "sequences": len(drawn.table)},
-        "image": drawn.errors("model", "repeat_last", "mean_of_inputs"),
+        "image": drawn.errors("model", "repeat_last", "mean_of_inputs", "smoothed"),
         "latent": drawn.means(_LATENT),
         "change": drawn.means(
             f"from_{start}_{months}m"
@@ -145,5 +148,5 @@ def _report(model: NextVisitModel, drawn: Scores, morphs: Scores) -> dict[str, A
             for name in CENTRAL
         },
         "morph": {"patients": morphs.patients, "triples": len(morphs.table)}
-        | morphs.errors("morph", "cross_fade", "earlier"),
+        | morphs.errors("morph", "cross_fade", "smoothed", "earlier"),
     }

@@ -20,11 +20,11 @@ def write_page(path: Path, metrics: wording.Section, example: Path | None) -> No
 
 def summarise(metrics: wording.Section) -> str:
     lines = []
-    for label, part, rival, words in (
-        ("CVAE", "image", "mean_of_inputs", "averaging the three visits"),
-        ("morph", "morph", "cross_fade", "a cross-fade"),
+    for label, part, words in (
+        ("CVAE", "image", "the smoothed average of the three visits"),
+        ("morph", "morph", "a smoothed cross-fade"),
     ):
-        ratio = wording.show(metrics[part], f"ratio_to_{rival}")
+        ratio = wording.show(metrics[part], "ratio_to_smoothed")
         missing = ratio.value == wording.NOT_ESTIMABLE
         ending = f": {ratio.reason}" if missing else f" times that of {words}."
         lines.append(f"On held-out patients, the {label}'s error is {ratio}{ending}")
