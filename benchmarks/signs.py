@@ -142,7 +142,7 @@ def across_scanners(graded, table):
         tested = table[table.source != source].copy()
         with torch.no_grad():
             tested["score"] = [
-                -np.inf if picture is None else network(torch.tensor(picture)[None, None]).item()
+                -np.inf if picture is None else network(torch.tensor(picture)[None, None])[0].item()
                 for picture in tested.picture
             ]
         tested["baseline"] = baseline(table[table.source == source], tested)

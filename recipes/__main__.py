@@ -20,8 +20,8 @@ def main(
             "describe the sets that it must hold."
         )
     reuse_freed_memory()
-    signs.main(folder)
     rounds.main(folder)
+    signs.main(folder)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from amdprog.retina.layers import NAMES
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, Protocol, acquire
+from amdprog.simulation.scanners import SCANNERS
 from recipes.graded import list_graded
 
 # Half the network's column, so that a steep surface is smeared as it is in a real scan.
@@ -61,13 +62,13 @@ def labelled(scan: Scan, rows: np.ndarray, disc: np.ndarray | None = None) -> li
 def simulated(rng: np.random.Generator, eyes: int) -> list[BScan]:
     """A third of the eyes have just converted."""
     bscans = []
-    for _ in range(eyes):
+    for number in range(eyes):
         axial_um = rng.choice([ROW_UM, COARSE.spacing.axial_um])
         shape = 7, round(1200 / axial_um), 224
         protocol = Protocol(shape, Spacing(axial_um, STEP_UM, 350.0), rng.uniform(0.03, 0.1))
         eye = draw_eye(rng)
         month = min(eye.conversion_month, 60) + 2 if rng.random() < 1 / 3 else rng.uniform(0, 36)
-        truth = acquire(eye, month, protocol, rng)
+        truth = acquire(eye, month, protocol, rng, SCANNERS[number % 2])
         bscans += labelled(truth.scan, np.stack([truth.layers[name] for name in NAMES]))
     return bscans
 

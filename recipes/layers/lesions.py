@@ -91,6 +91,9 @@ def detachment(rng, bscan: BScan):
     shape *= np.exp(rng.uniform(0, 0.25) * rng.integers(2) * wave(rng, bscan.x_um, 400))
     shape *= np.exp(rng.uniform(0, 0.07) * rng.integers(2) * wave(rng, bscan.x_um, 90))
     height_um = shape * min(log_uniform(rng, 60, 560), 0.45 * np.ptp(bscan.x_um[shape > 0]))
+    # A low shoulder can run on far beside the dome, even out of the B-scan.
+    if rng.random() < 0.35:
+        height_um = np.hypot(height_um, rng.uniform(30, 120) * _patch(rng, bscan, 3000, 9000))
     grey = rng.uniform(0.02, 0.2) if rng.random() < 0.45 else rng.uniform(0.3, 0.75)
     _raise_rpe(rng, bscan, height_um, grey, rng.uniform(0.6, 1) * height_um)
 
@@ -127,6 +130,15 @@ def atrophy(rng, bscan: BScan):
     below_um = np.maximum(bscan.depths_um - bm, 0)
     glow *= lost * np.minimum(below_um / 25, 1) * np.exp(-below_um / rng.uniform(200, 600))
     bscan.image += glow * (rng.uniform(0, 0.6) + rng.uniform(1, 3) * np.minimum(bscan.image, 0.5))
+
+
+def thin_choroid(rng, bscan: BScan):
+    """In a myopic eye, bright sclera begins close under the RPE, and its edge looks like BM."""
+    depth_um = log_uniform(rng, 25, 140) * np.exp(0.35 * wave(rng, bscan.x_um, 1200))
+    below_um = bscan.depths_um - bscan.surfaces[2] - depth_um
+    grey = rng.uniform(0.55, 1.05) * np.exp(-np.maximum(below_um, 0) / rng.uniform(180, 600))
+    sclera = grey * (1 + rng.uniform(0, 0.08) * texture(rng, bscan.image.shape, MOTTLE))
+    bscan.image += ramp(below_um, rng.uniform(10, 35)) * (sclera - bscan.image)
 
 
 def hole(rng, bscan: BScan):
@@ -180,6 +192,7 @@ def disc(rng, bscan: BScan):
 
 # In the order of painting, each with its chance.
 LESIONS = (
+    (thin_choroid, 0.15),
     (drusen, 0.45),
     (atrophy, 0.22),
     (detachment, 0.3),

@@ -1,4 +1,4 @@
-"""The whole recipe: a first round on exact labels, then one that adds the network's own."""
+"""The whole recipe: a first round on exact labels, then two that add the network's own."""
 
 import tempfile
 from pathlib import Path
@@ -15,7 +15,7 @@ from recipes.layers.teaching import self_labelled
 from recipes.layers.training import Pool, train
 
 # Each round's steps, and its highest learning rate.
-ROUNDS = ((3000, 1.0), (3500, 0.7))
+ROUNDS = ((3000, 1.0), (3500, 0.7), (6500, 0.6))
 
 
 def main(real_folder: Path) -> None:

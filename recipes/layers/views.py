@@ -57,7 +57,7 @@ def _cut(rng, source, rows, columns):
 
     x_mm = (np.arange(columns) - columns / 2) * STEP_UM / 1000
     shift_um = rng.normal(0, 45) * x_mm + rng.normal(-8, 12) * x_mm**2
-    shift_um += rng.uniform(0, 14) * wave(rng, x_mm, 2.5)
+    shift_um += rng.uniform(0, 14 if rng.random() < 0.85 else 40) * wave(rng, x_mm, 2.5)
     shift_um *= rng.choice([0.3, 1, 2], p=[0.35, 0.5, 0.15])
     bm = _filled(surfaces[2] if np.isfinite(surfaces[2]).any() else surfaces[0] + 300)
     highest_um = min(420 * zoom, 0.8 * rows * ROW_UM)

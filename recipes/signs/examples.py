@@ -11,11 +11,12 @@ from amdprog.retina.signs_input import Picture, network_input, straighten
 from amdprog.scans.scan import Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, Protocol, acquire
+from amdprog.simulation.scanners import SCANNERS
 from recipes.graded import Graded
 from recipes.signs import painting
 from recipes.signs.painting import MARGIN
 
-_PAINTED, _SIMULATED_EYES, _NOISE = 1200, 70, 150
+_PAINTED, _SIMULATED_EYES, _NOISE = 2000, 100, 150
 _PROTOCOLS = (
     Protocol((7, *COARSE.shape[1:]), replace(COARSE.spacing, bscan_um=350.0), COARSE.speckle),
     Protocol((5, 160, 192), Spacing(7.0, 30.0, 450.0), speckle=0.07),
@@ -98,7 +99,7 @@ def _simulated(rng: Generator, *, wet: bool) -> Iterator[Picture | None]:
         eye = draw_eye(rng, severity=rng.normal(0.5, 1))
         eye = replace(eye, conversion_month=month - months_active)
         protocol = _PROTOCOLS[index % len(_PROTOCOLS)]
-        visit = acquire(eye, month, protocol, rng)
+        visit = acquire(eye, month, protocol, rng, SCANNERS[index // 2 % 2])
         spacing = protocol.spacing
         assert spacing.bscan_um is not None
         along_mm = np.linspace(-1.8, 1.8, 40)

@@ -46,11 +46,18 @@ class SignsNetwork(nn.Module):
         self.head = nn.Sequential(nn.Dropout(0.15), nn.Conv1d(64, 1, 3, padding=1))
 
     def forward(self, pictures: Tensor) -> Tensor:
+        return self.logits(self.features(pictures))
+
+    def features(self, pictures: Tensor) -> Tensor:
+        """(N, 64, columns / 8)."""
         # Each 2 × 2 block becomes four channels, which a CPU trains on faster than on one.
         even = pictures[..., : pictures.shape[3] // 2 * 2] - 0.25
         blocks = torch.cat([even[..., i::2, j::2] for i in (0, 1) for j in (0, 1)], dim=1)
         features = self.trunk(blocks.contiguous(memory_format=torch.channels_last))
-        evidence = self.head(functional.max_pool2d(features, (ROWS // 16, 1))[:, :, 0])[:, 0]
+        return functional.max_pool2d(features, (ROWS // 16, 1))[:, :, 0]
+
+    def logits(self, features: Tensor) -> Tensor:
+        evidence = self.head(features)[:, 0]
         # A soft maximum: one lesion is enough, however much dry retina lies beside it.
         return torch.logsumexp(evidence, dim=1) - 3
 
@@ -62,8 +69,11 @@ class BothWays(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        return torch.add(self.network(pictures), self.network(pictures.flip(3))) / 2
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """N logits, and (N, 64) features: each one's mean along the B-scan."""
+        plain, mirrored = (self.network.features(x) for x in (pictures, pictures.flip(3)))
+        logits = self.network.logits(plain) + self.network.logits(mirrored)
+        return logits / 2, (plain + mirrored).mean(dim=2) / 2
 
 
 def export(network: nn.Module, path: Path) -> None:
@@ -75,7 +85,11 @@ def export(network: nn.Module, path: Path) -> None:
             (torch.zeros(2, 1, ROWS, 160),),
             path,
             input_names=["pictures"],
-            output_names=["logits"],
-            dynamic_axes={"pictures": {0: "bscans", 3: "columns"}, "logits": {0: "bscans"}},
+            output_names=["logits", "features"],
+            dynamic_axes={
+                "pictures": {0: "bscans", 3: "columns"},
+                "logits": {0: "bscans"},
+                "features": {0: "bscans"},
+            },
             dynamo=False,
         )

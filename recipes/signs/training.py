@@ -13,7 +13,7 @@ from recipes.signs.augmentation import draw_batch
 from recipes.signs.examples import Pool
 from recipes.signs.network import BothWays, SignsNetwork
 
-STEPS, BATCH = 2200, 32
+STEPS, BATCH = 5000, 32
 _FILTER_RATE, _OTHER_RATE, _MOMENTUM = 0.035, 0.005, 0.9
 _LABEL_NOISE = 0.03
 
