@@ -67,6 +67,7 @@ class Card(Architecture):
         performance: From the scan alone.
         table_performance: With what a visits table adds, if the model uses any of that.
         has_baseline: Whether the file holds the baseline on measurements and age.
+        has_untrained: The same for the baseline on an untrained encoder.
     """
 
     amdprog_version: str = __version__
@@ -77,6 +78,7 @@ class Card(Architecture):
     inputs: dict[InputName, int] = Field(default_factory=dict)
     covariates: tuple[Covariate, ...] = ()
     has_baseline: bool = False
+    has_untrained: bool = False
     folds: int
     split_by: SplitBy = "patient"
     group_cuts: tuple[float, float]

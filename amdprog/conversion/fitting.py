@@ -1,5 +1,6 @@
 """From a cohort and a pretrained encoder to a model, cross-validated beside its baselines."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from amdprog.conversion.cross_validation import CrossValidation, Places
 from amdprog.conversion.heads.kinds import HEADS
 from amdprog.conversion.inputs.kinds import from_table
 from amdprog.conversion.inputs.vectors import Vectors
-from amdprog.conversion.model import Model, spread_over_crop
+from amdprog.conversion.model import Model, UntrainedBaseline, spread_over_crop
 from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.stacking import Stacked
 from amdprog.evaluation.headline import forecast_auc
@@ -51,10 +52,12 @@ def fit_model(folds: CrossValidation, pretrained: Pretrained, work: Path, curves
         untrained = pretrained.card.new_encoder()
     start = untrained if settings.encoder == "scratch" else folds.pretrained_encoders(pretrained)
     baselines, tables["measurements"] = folds.fit_vectors(baseline_vectors(folds.scans))
+    kept = None
     if settings.untrained_rival:
         places = Places(work, curves, "untrained")
         baseline = folds.on_encoder(untrained, "frozen", places, "Encoding scans, untrained")
         tables["untrained"] = baseline.predictions
+        kept = UntrainedBaseline(deepcopy(untrained), baseline.forecasters)
     places = Places(work, curves, "model")
     fitted = folds.on_encoder(start, settings.encoder, places, "Encoding scans")
     tables["model"], combinations, shares = fitted.predictions, [], {}
@@ -70,7 +73,8 @@ def fit_model(folds: CrossValidation, pretrained: Pretrained, work: Path, curves
         card = card.model_copy(update=inputs)
     else:
         card = _card(folds, fitted.predictions)
-    model = Model(card, fitted.encoders, fitted.forecasters, combinations, baselines).cpu().eval()
+    model = Model(card, fitted.encoders, fitted.forecasters, combinations, baselines, kept)
+    model.cpu().eval()
     return Trained(model, tables, fitted.curves, _examples(model, folds, tables["model"]), shares)
 
 
@@ -112,6 +116,7 @@ def _card(folds: CrossValidation, predictions: pd.DataFrame) -> Card:
         outcome=params.outcome,
         longest_months=longest_months(scans, params.outcome.months[-1]),
         has_baseline=True,
+        has_untrained=params.ttc.untrained_rival,
         folds=len(folds.folds),
         split_by=params.split.by,
         group_cuts=HEADS[params.ttc.head].cuts(params.groups),

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from amdprog.cohort.sheet import KEYS
+from amdprog.conversion.clinical_baseline import cox_forecasts
 from amdprog.conversion.combination import Combination
 from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.fold import FoldFitter
@@ -49,6 +50,8 @@ class Stacked:
             spreads.append((weights[1] * training.std(dim=0, correction=0))[1::2])
         shares = torch.nn.functional.normalize(torch.stack(spreads).mean(dim=0), p=1, dim=0)
         predictions = {name: folds.predictions(pairs) for name, pairs in models.items()}
+        if "clinical" in sizes:
+            _by_cox(predictions["only:clinical"], folds, vectors.by_input["clinical"][0])
         if any(map(from_table, sizes)):
             alone = predictions["scan"].index.isin(folds.scans.index[~vectors.with_table])
             predictions["table"][alone] = predictions["scan"][alone]
@@ -63,6 +66,16 @@ class Stacked:
             if name not in same
         ]
         return pd.concat(tables, ignore_index=True)
+
+
+def _by_cox(table: pd.DataFrame, folds: CrossValidation, covariates: Tensor) -> None:
+    """Give the clinical data alone the model that a reader expects, where a fold can fit one."""
+    months = folds.params.outcome.months
+    for fitter in folds.fitters:
+        if (p := cox_forecasts(covariates.double().numpy(), fitter.train, months)) is not None:
+            rows = table.index[table["fold"] == fitter.number + 1]
+            now = table.loc[rows, ["p_0m"]].fillna(0).to_numpy()
+            table.loc[rows, [f"p_{t}m" for t in months[1:]]] = now + (1 - now) * p[rows, 1:]
 
 
 @torch.no_grad()

@@ -130,13 +130,15 @@ def _predict(
     card, scoring, rows = model.card, model.scoring, rows_of(scans)
     horizons = torch.tensor(scoring.months, dtype=torch.float64)
     bounds = interval_months(*torch.tensor(scans[["t_minus", "t_plus"]].to_numpy(float)).T)
-    curves, alone, raw, far = [], [], [], []
+    curves, alone, untrained, raw, far = [], [], [], [], []
     each = zip(rows, records_of(rows), bounds, strict=True)
     for scan, record, months in progress(each, "Scoring scans", len(scans)):
         crop = Crop.load(scan["crop"])
         features, known = model.encode(crop), Known(crop, scan, record)
         curves.append(model.curves(known, features, horizons)[0].numpy())
         alone.append(model.curves(Known(crop, scan), features, horizons)[0].numpy())
+        if model.untrained_baseline:
+            untrained.append(model.untrained_baseline(crop, horizons).numpy())
         raw.append(model.fold_curves(known, features, months).mean(dim=0).numpy())
         far.append("; ".join(card.provenance.far_outside(scan, crop, card.crop)) or None)
     if not np.isfinite(curves).all():
@@ -153,6 +155,8 @@ def _predict(
     if card.has_baseline:
         folds = [fold(baseline_vectors(scans), horizons).detach() for fold in model.baselines]
         baselines["measurements"] = table(np.mean(folds, axis=0)).drop(columns="may_have_converted")
+    if untrained:
+        baselines["untrained"] = table(untrained).drop(columns="may_have_converted")
     return predictions, baselines, torch.tensor(np.array(raw))
 
 

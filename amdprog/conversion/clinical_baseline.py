@@ -1,0 +1,35 @@
+"""What the clinical data forecast by themselves, in a Cox model."""
+
+import numpy as np
+import pandas as pd
+from lifelines import CoxPHFitter
+from lifelines.exceptions import ConvergenceError
+
+from amdprog.conversion.labels import Labels
+from amdprog.evaluation.follow_up import FollowUp
+from amdprog.evaluation.resampling import Floats
+
+# The standard deviation of the prior on each log hazard ratio, for one SD of its covariate.
+_PRIOR = 1.0
+
+
+def cox_forecasts(covariates: Floats, train: Labels, months: tuple[int, ...]) -> Floats | None:
+    """(scans, months) for every row of `covariates`, or None if no such model can be fitted.
+
+    Each training scan of an unconverted eye starts its own follow-up. A blank counts as the mean.
+    """
+    t_minus, t_plus = train.t_minus.numpy(), train.t_plus.numpy()
+    dry = t_minus >= 0
+    follow_up = FollowUp.to_conversion(t_minus[dry], t_plus[dry])
+    table = pd.DataFrame(covariates).add_prefix("x")
+    known = table.iloc[train.rows[dry]]
+    table = ((table - known.mean()) / known.std()).loc[:, known.std() > 0].fillna(0)
+    if table.empty or not follow_up.converted.any():
+        return None
+    fitted = table.iloc[train.rows[dry]].assign(months=follow_up.months, event=follow_up.converted)
+    try:
+        model = CoxPHFitter(penalizer=1 / (_PRIOR**2 * train.eyes)).fit(fitted, "months", "event")
+    except ConvergenceError:
+        return None
+    staying = model.predict_survival_function(table, times=months).to_numpy().T
+    return np.asarray(1 - staying)
