@@ -69,7 +69,7 @@ augment:
   noise: 0.001  # the standard deviation of added noise, on grey levels from -1 to 1
 
 pretrain:
-  method: morph  # or genesis, interval, barlow, vicreg, i3d, x3d
+  method: morph  # or genesis, interval, barlow, vicreg, i3d, x3d, hub
   epochs: 4    # each ends with validation, and the best one is kept
   steps_per_epoch: 150   # optimiser steps
   batch_size: 1  # pairs of visits, over all GPUs
@@ -93,6 +93,9 @@ pretrain:
   kinetics:  # for i3d and x3d, which are not pretrained on scans
     file: null  # the weights that they start from
     sha256: null  # that file's hash, through which DVC notices a change
+  hub:  # for hub, which takes a published image encoder as it is
+    name: null  # its name on Hugging Face, such as facebook/dinov2-small, or a folder
+    revision: null  # a branch, tag or commit; by default the newest
 
 ttc:  # the time-to-conversion head
   head: survival  # or paper, or multilabel

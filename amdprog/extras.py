@@ -7,7 +7,7 @@ from amdprog.errors import InputError
 
 _MODULES = {
     "cluster": ("distributed",),
-    "rivals": ("monai", "pytorch_metric_learning", "pytorchvideo"),
+    "rivals": ("monai", "pytorch_metric_learning", "pytorchvideo", "transformers"),
 }
 
 

@@ -23,7 +23,7 @@ from amdprog import __version__
 Share = Annotated[float, Field(ge=0, le=1)]
 TrainedOn = Literal["simulated", "clinical"]
 HeadName = Literal["survival", "paper", "multilabel"]
-MethodName = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d"]
+MethodName = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d", "hub"]
 InputName = Literal["encoder", "profile", "measurements", "change", "clinical"]
 SplitBy = Literal["patient", "site", "scanner"]
 Event = Literal["nAMD", "GA", "late"]
@@ -170,14 +170,36 @@ class ResNetParams(Section):
         return self.channels * (32 if self.depth == 50 else 8)
 
 
+class HubModel(Section):
+    """An encoder of the `transformers` library, with all that rebuilds it without a download.
+
+    Attributes:
+        config: The library's description of it, as JSON.
+        pixels: The side of the square that each B-scan is resized to.
+        features: Channels, rows and columns for each B-scan.
+    """
+
+    name: str
+    revision: str
+    config: str
+    mean: tuple[float, ...]
+    sd: tuple[float, ...]
+    pixels: PositiveInt
+    features: tuple[int, int, int]
+
+
 class NetworkParams(Section):
-    """The encoder and decoders. Channels double with each block, starting from `channels`."""
+    """The encoder and decoders. Channels double with each block, starting from `channels`.
+
+    `hub` is no setting: `pretrain` fills it in for the files that it writes.
+    """
 
     channels: Annotated[int, Field(ge=4, multiple_of=4)] = 16
     blocks: Annotated[int, Field(ge=2, le=6)] = 5
     features: PositiveInt = 64
     scaling: Literal["rms", "l2"] = "rms"
     resnet: ResNetParams = ResNetParams()
+    hub: HubModel | None = None
 
     @property
     def stride(self) -> tuple[int, int, int]:
@@ -246,6 +268,13 @@ class KineticsParams(Section):
     sha256: str | None = None
 
 
+class HubParams(Section):
+    """`name` is a model's on Hugging Face, or a folder. `revision` is a branch, tag or commit."""
+
+    name: str | None = None
+    revision: str | None = None
+
+
 class PretrainParams(Schedule):
     method: MethodName = "morph"
     epochs: PositiveInt = 160
@@ -260,6 +289,7 @@ class PretrainParams(Schedule):
     loss: MorphLossParams = MorphLossParams()
     twins: TwinsParams = TwinsParams()
     kinetics: KineticsParams = KineticsParams()
+    hub: HubParams = HubParams()
 
 
 class EndToEndParams(Schedule):

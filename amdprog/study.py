@@ -104,6 +104,18 @@ def enclosing_root() -> Path | None:
     return None if root is None or _is_foreign(root / PARAMS) else root
 
 
+def find_model(given: Path | None) -> Path:
+    """The file that was named, else `AMDPROG_MODEL`, else the enclosing study's."""
+    if named := given or os.environ.get("AMDPROG_MODEL"):
+        return Path(named)
+    if root := enclosing_root():
+        return root / MODEL
+    raise InputError(
+        "amdprog ships no conversion model. Name a model file with --model or AMDPROG_MODEL, "
+        "or run this in a study where `dvc repro` has trained one."
+    )
+
+
 def _is_foreign(path: Path) -> bool:
     try:
         Params.model_validate(given := YAML(typ="safe").load(path) or {})

@@ -17,6 +17,7 @@ class Set(StrEnum):
     VIDEO = "video"
     FROZEN = "frozen"
     SEEDS = "seeds"
+    HUB = "hub"
 
 
 def compare(
@@ -27,11 +28,14 @@ def compare(
             help="**table-1** and **table-2**, which are the default. Parts of table I: **starts** "
             "(random, frozen, fine-tuned, our default), **ablations**, **video**. Of table II: "
             "**frozen** (each method, on all the data). **seeds**: frozen Morph-SSL against the "
-            "untrained encoder, over three seeds.",
+            "untrained encoder, over three seeds. **hub**: a published encoder against Morph-SSL.",
         ),
     ] = None,
     i3d: Annotated[Path | None, typer.Option(help="I3D's Kinetics weights.")] = None,
     x3d: Annotated[Path | None, typer.Option(help="X3D's Kinetics weights.")] = None,
+    hub: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A Hugging Face name, or a folder.")
+    ] = None,
     jobs: Annotated[int, typer.Option(min=1, help="How many experiments run at once.")] = 1,
 ) -> None:
     """Run the Morph-SSL paper's comparisons as DVC experiments, and write its tables I and II.
@@ -48,6 +52,6 @@ def compare(
     kinetics = {method: file for method, file in (("i3d", i3d), ("x3d", x3d)) if file}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run(study, sets or [Set.TABLE_1, Set.TABLE_2], kinetics, jobs)
+        run(study, sets or ([Set.HUB] if hub else [Set.TABLE_1, Set.TABLE_2]), kinetics, jobs, hub)
     except KeyboardInterrupt:
         sys.exit("Stopped. Run the same command to resume.")

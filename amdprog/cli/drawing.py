@@ -30,7 +30,7 @@ SIMULATED_NOTICE = (
 
 def model_file(given: Path | None, in_study: Path) -> Path:
     """The file that was named, else the one of that kind beside the model that `risk` would use."""
-    from amdprog.conversion.model import find_model
+    from amdprog.study import find_model
 
     return given or find_model(None).with_name(in_study.name)
 

@@ -15,10 +15,7 @@ def embed(
     ],
     scans: scan_options.ScansArgument = None,
     visits: scan_options.VisitsOption = None,
-    model: Annotated[
-        Path | None,
-        typer.Option(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
-    ] = None,
+    model: options.ModelOption = None,
     ids: scan_options.IdsOption = False,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,
@@ -35,9 +32,10 @@ def embed(
         scans, visits, table, spacing=spacing, eye=eye, series=series, ids=ids
     )
 
-    from amdprog.conversion.model import Model, find_model
+    from amdprog.conversion.model import Model
     from amdprog.predict.embedding import columns, embed_all
     from amdprog.progress import console
+    from amdprog.study import find_model
     from amdprog.tables import refuse_replacing, write_table
 
     loaded = Model.load(find_model(model))

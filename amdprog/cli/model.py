@@ -22,8 +22,9 @@ def model(
     Example: amdprog model model.safetensors
     """
     from amdprog.conversion.description import card_facts
-    from amdprog.conversion.model import Model, find_model
+    from amdprog.conversion.model import Model
     from amdprog.predict.results import notices
+    from amdprog.study import find_model
 
     card = Model.load(find_model(file)).card
     if as_json:

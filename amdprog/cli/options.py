@@ -53,6 +53,10 @@ ClusterOption = Annotated[
         help="Work on the Dask cluster with this scheduler, which shares your files.",
     ),
 ]
+ModelOption = Annotated[
+    Path | None,
+    typer.Option(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 

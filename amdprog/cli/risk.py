@@ -1,27 +1,21 @@
 """`amdprog risk`: score scans."""
 
 import json
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from amdprog.cli import options, scan_options, table_options
 from amdprog.errors import InputError
-
-if TYPE_CHECKING:
-    from amdprog.predict.assess import Assessor
+from amdprog.runtime.machine import quick_imports
 
 
 @table_options.reads_a_table
 def risk(
     scans: scan_options.ScansArgument = None,
     visits: scan_options.VisitsOption = None,
-    model: Annotated[
-        Path | None,
-        typer.Option(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
-    ] = None,
+    model: options.ModelOption = None,
     months: Annotated[
         str | None, typer.Option(help="When to give the chance. By default the model's horizons.")
     ] = None,
@@ -60,13 +54,6 @@ def risk(
     """
     times = None if months is None else options.parse_numbers(months, "--months", "6,12,18")
 
-    @cache
-    def load() -> "Assessor":
-        from amdprog.conversion.model import find_model
-        from amdprog.predict.assess import Assessor
-
-        return Assessor.load(find_model(model), times, force)
-
     options.check_output(csv, ".csv", [visits, *(scans or ())])
     options.check_output(report, ".html", scans or ())
     if patient_pages and not (visits or ids):
@@ -74,6 +61,10 @@ def risk(
             "--patient-pages needs to know each scan's patient. "
             "Name a table with --visits, or use the IDs in the headers with --ids."
         )
+
+    from amdprog.predict.examining import covariates_of, crop_of, examine_all
+    from amdprog.study import find_model
+
     found, passed_over = scan_options.find_given(
         scans,
         visits,
@@ -84,19 +75,23 @@ def risk(
         layers=layers,
         dates=dates,
         ids=ids,
-        covariates=load().model.card.covariate_names if visits else (),
+        covariates=covariates_of(find_model(model)) if visits else (),
     )
-
-    from amdprog.cli.risk_text import print_risks
-    from amdprog.progress import console, progress
-
     if csv:
         from amdprog.predict.risk_table import check_replaceable, write_risks
 
         check_replaceable(csv)
-    assessor = load()
+    file, pages = find_model(model), report or patient_pages
+    on_cluster = cluster if len(found) > 1 and not pages else None
+    examined = iter(()) if on_cluster else examine_all(found, crop_of(file))
+
+    with quick_imports():
+        from amdprog.cli.risk_text import print_risks
+        from amdprog.predict.assess import Assessor
+        from amdprog.progress import console, progress
+
+    assessor = Assessor.load(file, times, force)
     found = assessor.informed(found, cluster)
-    pages = report or patient_pages
     if pages:
         from amdprog.reporting.pages import refuse_replacing_page
         from amdprog.workflows.risk_report import Gallery
@@ -108,12 +103,10 @@ def risk(
             gallery.check_patient_pages(patient_pages)
         if cluster:
             console.print("A page needs the scans themselves, so this machine scores them.")
-    if cluster and len(found) > 1 and not pages:
-        assessed = assessor.assess_on_cluster(found, cluster)
+    if on_cluster:
+        assessed = assessor.assess_on_cluster(found, on_cluster)
     else:
-        assessed = map(
-            gallery.answer if pages else assessor.answer, found, assessor.examine_all(found)
-        )
+        assessed = map(gallery.answer if pages else assessor.answer, found, examined)
     results = list(progress(assessed, "Scoring scans", len(found)) if len(found) > 1 else assessed)
 
     if csv:

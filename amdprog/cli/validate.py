@@ -40,7 +40,7 @@ def validate(
     # An enclosing study's settings describe its own table, and not another clinic's.
     params = table_options.params_with(None, table)
 
-    from amdprog.conversion.model import find_model
+    from amdprog.study import find_model
     from amdprog.workflows.validate import validate
 
     validate(find_model(model), visits, out, params, recalibrated, study)

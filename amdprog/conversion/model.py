@@ -1,6 +1,5 @@
 """The model file: the folds' ensemble, with everything needed to use it and to judge it."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -30,9 +29,22 @@ from amdprog.networks.visit import Visit
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
-from amdprog.study import MODEL, enclosing_root
 
 _KIND = "model"
+
+
+class UntrainedBaseline(nn.Module):
+    """The folds' heads on an encoder with random weights, for `validate` to compare with."""
+
+    def __init__(self, encoder: nn.Module, forecasters: Sequence[Forecaster[Head]]) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.forecasters = nn.ModuleList(forecasters)
+
+    @torch.no_grad()
+    def forward(self, crop: Crop, months: Tensor) -> Tensor:
+        features = self.encoder(Visit.of(crop.volume, crop.mask).volume[None])
+        return torch.cat([fold(features, months) for fold in self.forecasters]).mean(dim=0)
 
 
 class Model(nn.Module):
@@ -48,6 +60,7 @@ class Model(nn.Module):
         forecasters: Sequence[Forecaster[Head]],
         combinations: Sequence[Combination] = (),
         baselines: Sequence[Forecaster[SurvivalRegression]] = (),
+        untrained_baseline: UntrainedBaseline | None = None,
     ) -> None:
         super().__init__()
         self.card = card
@@ -55,18 +68,24 @@ class Model(nn.Module):
         self.forecasters = nn.ModuleList(forecasters)
         self.combinations = nn.ModuleList(combinations)
         self.baselines = nn.ModuleList(baselines)
+        self.untrained_baseline = untrained_baseline
         self.recalibration = Calibration()
 
     @classmethod
     def untrained(cls, card: Card) -> Self:
         shared = card.ttc.encoder == "frozen" and card.split_by == "patient"
         encoders, folds = 1 if shared else card.folds, range(card.folds)
+
+        def heads() -> list[Forecaster[Head]]:
+            return [Forecaster(card.head.build(card, card.ttc)) for _ in folds]
+
         return cls(
             card,
             [card.new_encoder() for _ in range(encoders)],
-            [Forecaster(card.head.build(card, card.ttc)) for _ in folds],
+            heads(),
             [Combination(card.inputs) for _ in folds if card.inputs],
             [Forecaster(SurvivalRegression(BASELINE_SIZE)) for _ in folds if card.has_baseline],
+            UntrainedBaseline(card.new_encoder(), heads()) if card.has_untrained else None,
         )
 
     @classmethod
@@ -177,15 +196,3 @@ def spread_over_crop(saliency: Tensor, crop: CropParams) -> Tensor:
     """Enlarge a head's map to the crop, with its peak at 1."""
     large = F.interpolate(saliency[None, None], crop.shape, mode="trilinear")[0, 0]
     return large / large.max().clamp(min=1e-12)
-
-
-def find_model(given: Path | None) -> Path:
-    """The file that was named, else `AMDPROG_MODEL`, else the enclosing study's."""
-    if named := given or os.environ.get("AMDPROG_MODEL"):
-        return Path(named)
-    if root := enclosing_root():
-        return root / MODEL
-    raise InputError(
-        "amdprog ships no conversion model. Name a model file with --model or AMDPROG_MODEL, "
-        "or run this in a study where `dvc repro` has trained one."
-    )

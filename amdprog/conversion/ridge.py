@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit
 
 from amdprog.evaluation.resampling import Floats
@@ -84,6 +83,8 @@ def fit_line(
 
     With a `cost`, no weight is negative, and each unit of weight costs that much log-likelihood.
     """
+    from scipy.optimize import Bounds, minimize  # It is slow to load, and `risk` fits nothing.
+
     start = start or Line(np.zeros(x.shape[2]))
     mean = np.r_[np.zeros(x.shape[2] + 1), 1]
     precision = np.r_[np.full(x.shape[2], prior**-2), _VAGUE_PRIOR**-2, 1]

@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -12,21 +11,21 @@ import numpy as np
 import torch
 
 from amdprog.conversion.inputs.input import Known
-from amdprog.conversion.model import Model, find_model
+from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.evaluation.risks import forecast
 from amdprog.files import file_sha256
 from amdprog.predict.arguments import gather
-from amdprog.predict.examining import Examined, examine
+from amdprog.predict.examining import Examined, covariates_of, examine, examine_all
 from amdprog.predict.history import with_history
 from amdprog.predict.reading import Found, FoundScan
 from amdprog.predict.results import MAY_HAVE_CONVERTED, Refusal, Risk
 from amdprog.retina.analysis import Retina
 from amdprog.retina.prepare import Prepared
 from amdprog.runtime.cluster import on_cluster
-from amdprog.runtime.parallel import ahead
 from amdprog.scans.makes import make_of
 from amdprog.scans.memory import AnyPath, AnySpacing, as_path
+from amdprog.study import find_model
 
 # Beside signs of neovascular AMD, a lower chance of having converted would reassure.
 _LEAST_BESIDE_SIGNS = 0.5
@@ -72,13 +71,12 @@ def risk(
         force: For research: give a number even where a clinically trained model would decline.
     """
     times = None if months is None else _as_months(months)
-    load = cache(
-        lambda: Assessor.load(find_model(None if model is None else as_path(model)), times, force)
-    )
+    file = None if model is None else as_path(model)
     given: dict[str, Any] = {"spacing": spacing, "eye": eye, "series": series, "layers": layers}
-    given["covariates"] = () if visits is None else load().model.card.covariate_names
+    given["covariates"] = () if visits is None else covariates_of(find_model(file))
     found = gather(scans, visits=visits, table=table, dates=dates, ids=ids, **given)
-    return list(load().assess_all(load().informed(found)))
+    assessor = Assessor.load(find_model(file), times, force)
+    return list(assessor.assess_all(assessor.informed(found)))
 
 
 def _as_months(months: Any) -> list[float]:
@@ -130,11 +128,7 @@ class Assessor:
         return with_history(found, cluster) if "change" in self.model.card.inputs else list(found)
 
     def assess_all(self, scans: Sequence[Found]) -> Iterator[Risk | Refusal]:
-        return map(self.answer, scans, self.examine_all(scans))
-
-    def examine_all(self, scans: Sequence[Found]) -> Iterator[Examined | Refusal]:
-        """The other cores prepare a batch's scans while the network runs."""
-        return ahead(partial(examine, crop=self.model.card.crop), scans, "Preparing scans")
+        return map(self.answer, scans, examine_all(scans, self.model.card.crop))
 
     def assess_on_cluster(self, scans: Sequence[Found], address: str) -> Iterator[Risk | Refusal]:
         """As `assess_all`, on the workers of a Dask scheduler."""

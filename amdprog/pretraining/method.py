@@ -14,7 +14,14 @@ from amdprog.cohort.pairs import visit_pairs
 from amdprog.errors import InputError
 from amdprog.extras import require_extra
 from amdprog.networks.features import Pooling, Shape
-from amdprog.params import DAYS_PER_MONTH, CropParams, NetworkParams, PretrainParams, Schedule
+from amdprog.params import (
+    DAYS_PER_MONTH,
+    CropParams,
+    HubModel,
+    NetworkParams,
+    PretrainParams,
+    Schedule,
+)
 from amdprog.study import REGISTERED, Study
 from amdprog.training.loop import Epoch
 from amdprog.training.steps import Examples, Objective
@@ -78,11 +85,15 @@ class Run:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The network to keep, its metrics for `dvc exp show`, and a line for the terminal."""
+    """The network to keep, its metrics for `dvc exp show`, and a line for the terminal.
+
+    `hub` describes a network whose form the parameters do not give.
+    """
 
     network: nn.Module
     metrics: dict[str, float]
     message: str
+    hub: HubModel | None = None
 
 
 class EncoderOnly(nn.Module):

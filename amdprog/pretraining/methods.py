@@ -2,6 +2,7 @@
 
 from amdprog.params import MethodName
 from amdprog.pretraining.genesis import GENESIS
+from amdprog.pretraining.hub import HUB
 from amdprog.pretraining.interval import INTERVAL
 from amdprog.pretraining.method import Method
 from amdprog.pretraining.morph.method import MORPH
@@ -16,4 +17,5 @@ METHODS: dict[MethodName, Method] = {
     "vicreg": VICREG,
     "i3d": I3D,
     "x3d": X3D,
+    "hub": HUB,
 }

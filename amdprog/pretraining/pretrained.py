@@ -32,7 +32,7 @@ class Architecture(Section):
 
     def fits(self, params: Params) -> bool:
         wanted = params.pretrain.method, params.crop, params.network
-        return (self.method, self.crop, self.network) == wanted
+        return (self.method, self.crop, self.network.model_copy(update={"hub": None})) == wanted
 
     @property
     def features(self) -> Shape:

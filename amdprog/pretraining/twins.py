@@ -97,7 +97,8 @@ class BScanPairs:
 class TwinsObjective(PretextObjective):
     def __init__(self, loss: Loss, resnet: ResNetParams, width: int, held_out: HeldOut) -> None:
         super().__init__(BScanEncoder(resnet), held_out)
-        self.loss = loss
+        # The libraries change tensors in place through masks, which the compiler cannot follow.
+        self.loss = partial(_uncompiled, loss)
         self.projector = nn.Sequential(nn.Flatten())
         for inputs in (resnet.features, width):
             self.projector.extend([nn.Linear(inputs, width), nn.BatchNorm1d(width), nn.ReLU()])
@@ -110,13 +111,15 @@ class TwinsObjective(PretextObjective):
             return {"loss": self.loss(first, second)}
 
 
-# The libraries change tensors in place through masks, which torch's compiler cannot follow.
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _uncompiled(loss: Loss, first: Tensor, second: Tensor) -> Tensor:
+    # Not as a decorator, which would load the compiler in every command.
+    return cast(Tensor, torch.compiler.disable(loss)(first, second))  # type: ignore[no-untyped-call]
+
+
 def barlow_loss(first: Tensor, second: Tensor) -> Tensor:
     return cast(Tensor, import_module("monai.losses").BarlowTwinsLoss()(first, second))
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def vicreg_loss(first: Tensor, second: Tensor) -> Tensor:
     loss = import_module("pytorch_metric_learning.losses").VICRegLoss()
     return cast(Tensor, loss(first, ref_emb=second))

@@ -1,6 +1,9 @@
 """Settings that belong to a machine and not to a study. They are read from the environment."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 PLAIN_SWITCH = "AMDPROG_PLAIN"
 GPU_LOCKS = "AMDPROG_GPU_LOCKS"
@@ -29,3 +32,15 @@ def share_the_cpu() -> None:
         if (cores := os.environ.get(name, "")).isdecimal() and int(cores):
             # joblib's `cpu_count` knows this limit, a container's quota and the CPU affinity.
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", cores)
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Modules make millions of objects that live for ever. Searching those for garbage, as they are
+    made and again at exit, takes a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,7 +1,7 @@
 """Mapping a function over this machine's cores, or over a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -46,16 +46,29 @@ def streamed(
 
 
 def ahead(
-    function: Callable[[Task], Result], tasks: Sequence[Task], label: str
+    function: Callable[[Task], Result], tasks: Sequence[Task], label: str, *, at_once: bool = False
 ) -> Iterator[Result]:
-    """Map on the cores while the caller works through the results, which may be large."""
-    if len(tasks) < _AHEAD:
-        yield from map(function, tasks)
-        return
-    for start in range(0, len(tasks), _AHEAD):
-        yield from _on_cores(
-            function, tasks[start : start + _AHEAD], label, min(cpu_count(), _AHEAD)
-        )
+    """Start mapping on the cores, and go on while the caller works through the large results.
+
+    Starting workers is not worth it for a few tasks, unless the caller has other work `at_once`.
+    """
+    cores = min(cpu_count(), _AHEAD)
+    if cores == 1 or len(tasks) < (1 if at_once else _AHEAD):
+        return map(function, tasks)
+    size, waiter = max(cores, _AHEAD // 2), ThreadPoolExecutor(1)
+
+    def start(first: int) -> Future[list[Result]]:
+        part = tasks[first : first + size]
+        return waiter.submit(lambda: list(_on_cores(function, part, label, workers)))
+
+    def results(running: Future[list[Result]]) -> Iterator[Result]:
+        for first in range(size, len(tasks), size):
+            ready, running = running.result(), start(first)
+            yield from ready
+        yield from running.result()
+
+    workers = max(2, min(cores, len(tasks)))  # With one, joblib would stay in this process.
+    return results(start(0))
 
 
 def _on_cores(

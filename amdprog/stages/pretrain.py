@@ -51,7 +51,11 @@ def _pretrain(study: Study, method: Method, work: Path) -> None:
         fold_scans.append(_seen(own))
 
     card = PretrainedCard.of(
-        params, trained_on=trained_on(visits), scans=_seen(visits), fold_scans=fold_scans
+        params,
+        network=params.network.model_copy(update={"hub": outcome.hub}),
+        trained_on=trained_on(visits),
+        scans=_seen(visits),
+        fold_scans=fold_scans,
     )
     Pretrained(card, with_fold_encoders(outcome.network, encoders)).save(study.root / PRETRAINED)
     write_json(study.root / REPORTS / "pretrain.json", outcome.metrics)

@@ -1,6 +1,7 @@
 """The `train-ttc` stage: the head on each fold, its baselines, and the model file."""
 
 import shutil
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -69,6 +70,8 @@ def _train(study: Study, work: Path) -> None:
             f"{file}: made with another method, crop or network. "
             "Run `dvc repro`, or `amdprog pretrain` first."
         )
+    params = study.params.model_copy(update={"network": pretrained.card.network})
+    folds = replace(folds, params=params)
     refuse_if_seen(folds.tested, pretrained.card.scans, file)
     shutil.rmtree(curves := study.root / REPORTS / "train-ttc", ignore_errors=True)
     trained = fit_model(folds, pretrained, work, curves)

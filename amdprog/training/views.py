@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torchio as tio
 
 from amdprog.networks.visit import Visit
 from amdprog.params import AugmentParams, CropParams
@@ -28,6 +27,8 @@ class Views:
 
         The images have no spacing, so TorchIO's millimetres are voxels.
         """
+        import torchio as tio  # It is slow to load, and `risk` augments nothing.
+
         gain, gamma = np.exp(rng.uniform(-1, 1, 2) * self.augment.contrast).tolist()
         images: dict[str, tio.Image] = {}
         for n, (volume, mask) in enumerate(map(_load, paths)):

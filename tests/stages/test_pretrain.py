@@ -16,6 +16,7 @@ from amdprog.stages import pretrain
 from amdprog.study import MODEL, PREDICTIONS, Study, read_params
 from amdprog.tables import read_table
 from tests.pretraining.kinetics import write_random_kinetics
+from tests.pretraining.test_hub import publish
 from tests.studies import copy_study, set_params
 
 
@@ -33,6 +34,7 @@ def changed(root, changes):
         ("barlow", "paper", "finetune", "ResNet-18 of 2 base channels was pretrained with Barlow"),
         ("vicreg", "survival", "frozen", "batches of 8"),
         ("x3d", "paper", "finetune", "X3D started from the weights in random.pyth"),
+        ("hub", "survival", "frozen", "The image encoder published (revision"),
     ],
 )
 def test_a_rivals_model_repeats_its_predictions_in_risk(
@@ -44,7 +46,9 @@ def test_a_rivals_model_repeats_its_predictions_in_risk(
     if method == "x3d":
         write_random_kinetics(file := tmp_path / "random.pyth", method)
         changes["pretrain.kinetics"] = {"file": str(file), "sha256": file_sha256(file)}
-    set_params(root, changes | {"ttc.untrained_rival": method == "vicreg"})
+    if method == "hub":
+        changes["pretrain.hub.name"] = str(publish(tmp_path / "published"))
+    set_params(root, changes | {"ttc.untrained_rival": method in ("vicreg", "hub")})
     for stage in ("pretrain", "train-ttc", "evaluate-forecast", "evaluate"):
         outcome = amdprog(stage)
         assert not outcome.failed, outcome.err

@@ -20,6 +20,7 @@ _TITLES = {
     "table-1": ("Table I: ablations and video networks", "frozen Morph-SSL"),
     "table-2": ("Table II: ways to pretrain", "Morph-SSL in the same set-up"),
     "seeds": ("Pretrained against untrained, over seeds", "Morph-SSL with the same seed"),
+    "hub": ("A published encoder, as the survival head's only input", "Morph-SSL"),
 }
 _FORECAST = ("forecast", wording.HEADLINE_MONTHS)
 _PAPER = [("paper", months) for months in HORIZONS_MONTHS]

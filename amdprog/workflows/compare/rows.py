@@ -19,10 +19,11 @@ _ABLATIONS: dict[str, tuple[str, Mapping[str, object]]] = {
     "multilabel": ("Multi-label head", {"ttc.head": "multilabel"}),
     "separate-slope": ("Separately predicted a", {"ttc.slope": "separate"}),
 }
-_PRETRAINING = [method for method in METHODS if method not in ZOO_FILES]
+_PRETRAINING = [method for method in METHODS if method not in (*ZOO_FILES, "hub")]
 _MODES = {"frozen": "frozen", "finetune": "fine-tuned"}
 _WITH_RIVAL = {"ttc.untrained_rival": True}
 _SEEDS = 3
+_FROZEN_PAIR: tuple[MethodName, ...] = ("morph", "hub")
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ class Row:
     predictions: str = "model"
 
 
+_DEFAULT = Setup("default", changes={"ttc.head": "survival", **_WITH_RIVAL})
+
+
 def rows(seed: int) -> list[Row]:
-    return [*_table_1(), *_table_2(), *_seeds(seed)]
+    return [*_table_1(), *_table_2(), *_seeds(seed), *_hub()]
 
 
 def _pretrained(method: MethodName, mode: str, *, third: bool = False) -> Setup:
@@ -80,8 +84,7 @@ def _table_1() -> Iterator[Row]:
         yield row(label, Setup(name, changes=changes), "ablations")
     for method in ZOO_FILES:
         yield row(METHODS[method].label, Setup(method, method, "finetune"), "video")
-    default = Setup("default", changes={"ttc.head": "survival", **_WITH_RIVAL})
-    yield row("amdprog's default: survival head", default, "starts")
+    yield row("amdprog's default: survival head", _DEFAULT, "starts")
 
 
 def _table_2() -> Iterator[Row]:
@@ -101,3 +104,11 @@ def _seeds(first: int) -> Iterator[Row]:
         for label, name in (("Morph-SSL", "model"), ("Untrained encoder", "untrained")):
             section, sets = f"Seed {seed}", frozenset({"seeds"})
             yield Row("seeds", section, f"{label}, frozen", setup, setup, sets, name)
+
+
+def _hub() -> Iterator[Row]:
+    """A published encoder against Morph-SSL, each frozen and as the survival head's only input."""
+    alone = {"ttc.head": "survival", "ttc.inputs": ("encoder",)}
+    morph, hub = (Setup(f"{method}-alone", method, changes=alone) for method in _FROZEN_PAIR)
+    for setup in (morph, hub):
+        yield Row("hub", "", METHODS[setup.method].label, setup, morph, frozenset({"hub"}))

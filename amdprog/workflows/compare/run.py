@@ -26,9 +26,20 @@ from amdprog.workflows.compare.rows import Row, Setup, rows
 from amdprog.workflows.compare.study_run import finish_study, renew_report
 
 
-def compare(study: Study, sets: Collection[str], kinetics: Mapping[str, Path], jobs: int) -> None:
+def compare(
+    study: Study,
+    sets: Collection[str],
+    kinetics: Mapping[str, Path],
+    jobs: int,
+    hub: str | None = None,
+) -> None:
     """The tables take in every row that has been run on these settings and data, in any call."""
-    every = [_with_weights(row, kinetics) for row in rows(study.params.seed)]
+    hub = hub or study.params.pretrain.hub.name
+    if "hub" in sets and not hub:
+        raise InputError("Name a published encoder, as in --hub facebook/dinov2-small.")
+    if hub and (folder := Path(hub)).is_dir():  # An experiment runs in another folder.
+        hub = folder.resolve().as_posix()
+    every = [_with_encoder(_with_weights(row, kinetics), hub) for row in rows(study.params.seed)]
     chosen = _runnable([row for row in every if row.sets & {*sets}], kinetics, sets)
     finish_study(study)
 
@@ -96,6 +107,13 @@ def _with_weights(row: Row, kinetics: Mapping[str, Path]) -> Row:
         "pretrain.kinetics.sha256": file_sha256(file),
     }
     return replace(row, setup=replace(row.setup, changes=changes))
+
+
+def _with_encoder(row: Row, name: str | None) -> Row:
+    if row.setup.method != "hub" or not name:
+        return row
+    setup = replace(row.setup, changes={**row.setup.changes, "pretrain.hub.name": name})
+    return replace(row, label=Path(name).name, setup=setup)
 
 
 def _runnable(chosen: list[Row], kinetics: Mapping[str, Path], sets: Collection[str]) -> list[Row]:
