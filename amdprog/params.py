@@ -24,11 +24,12 @@ Share = Annotated[float, Field(ge=0, le=1)]
 TrainedOn = Literal["simulated", "clinical"]
 HeadName = Literal["survival", "paper", "multilabel"]
 MethodName = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d", "hub"]
-InputName = Literal["encoder", "profile", "measurements", "change", "clinical"]
+InputName = Literal[
+    "encoder", "profile", "rpe_profile", "biomarkers", "signs", "measurements", "change", "clinical"
+]
 SplitBy = Literal["patient", "site", "scanner"]
 Event = Literal["nAMD", "GA", "late"]
-# The inputs that need no visits table.
-SCAN_INPUTS: tuple[InputName, ...] = ("encoder", "profile", "measurements")
+TABLE_INPUTS: tuple[InputName, ...] = ("change", "clinical")
 GROUPS = ("low", "moderate", "high")
 # The paper's horizons. Every model gives these, whatever else its study asks for.
 HORIZONS_MONTHS = (0, 6, 12, 18)
@@ -335,8 +336,8 @@ class TtcParams(Schedule):
 
     @model_validator(mode="after")
     def _reads_the_scan(self) -> Self:
-        if not {*SCAN_INPUTS} & {*self.inputs}:
-            raise ValueError("inputs must include encoder, profile or measurements.")
+        if {*self.inputs} <= {*TABLE_INPUTS}:
+            raise ValueError("inputs must include one that reads the scan, such as encoder.")
         return self
 
 

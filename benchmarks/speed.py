@@ -41,7 +41,9 @@ def write_inputs(folder):
         folds=params.split.folds,
         group_cuts=params.groups.survival,
         performance=Performance(auc_12m=None, low=None, high=None),
-        inputs={"encoder": 2, "profile": 5 * params.crop.rows, "measurements": 3},
+        inputs={"encoder": 2, "profile": 5 * params.crop.rows, "measurements": 3}
+        | {"rpe_profile": 175, "biomarkers": 10, "signs": 130},
+        has_untrained=True,
         detection_learnt=True,
         provenance=Provenance(scans=[], scanners=[], ranges={}, dry_thickness_um=(0, 1000)),
     )

@@ -233,8 +233,7 @@ class CrossValidation:
         return table
 
     def plain_crop(self, path: Path) -> Crop:
-        stored, centre = Crop.load(path), self.params.crop.centre
-        return Crop(stored.volume[centre], stored.mask[centre])
+        return Crop.load(path).centre(self.params.crop)
 
     def _fit(
         self,

@@ -17,7 +17,7 @@ from amdprog.conversion.forecaster import Forecaster, mean_threshold
 from amdprog.conversion.heads.head import Head
 from amdprog.conversion.heads.survival import SurvivalHead
 from amdprog.conversion.inputs.clinical import encoded
-from amdprog.conversion.inputs.input import Known, Record
+from amdprog.conversion.inputs.input import Design, Known, Record
 from amdprog.conversion.inputs.kinds import INPUTS, from_table
 from amdprog.conversion.inputs.measurements import recent
 from amdprog.conversion.likelihood import with_month_zero
@@ -147,8 +147,9 @@ class Model(nn.Module):
         months, folds = with_month_zero(months).to(features[0].device), self._folds()
         if not self.combinations:
             return torch.cat([fold(x, months) for fold, x in zip(folds, features, strict=True)])
+        design = Design(self.card.crop, self.card.covariates)
         vectors = {
-            name: features[0].new_tensor(INPUTS[name].vector(known, self.card.covariates))[None]
+            name: features[0].new_tensor(INPUTS[name].vector(known, design))[None]
             for name in self.card.inputs
             if name in INPUTS
         }

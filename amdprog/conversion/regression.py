@@ -13,7 +13,7 @@ from amdprog.params import MAX_MONTHS, TtcParams
 
 # Multiples of the priors in the settings. Converted eyes are nearly separable, so cross-validation
 # would always loosen detection further, until it took another scanner's healthy eye for converted.
-_DETECTION_STEPS, _FORECAST_STEPS = 2.0 ** np.arange(-2, 1), 2.0 ** np.arange(-2, 4)
+_DETECTION_STEPS, _FORECAST_STEPS = 2.0 ** np.arange(-2, 1), 2.0 ** np.arange(-1, 4)
 # A few hundred eyes hardly tell which of two like inputs is better, and their mean beats both. So
 # the inputs' shares have a narrow prior, and a lasso penalty keeps out one that adds nothing.
 _SHARE_PRIOR, _SHARE_COST = 0.25, 3.0
@@ -72,20 +72,23 @@ def fit_regression(
     settings: TtcParams,
     *,
     detects: bool = True,
+    rising: bool = False,
 ) -> Tensor:
     """Fit to `vectors` (views, training scans, inputs), and return those scans' out-of-fold logits.
 
     Cross-validation among the training patients chooses the priors, and then calibrates the fit.
+    If the inputs are `rising`, none can lower the forecast.
     """
     regression.adapt(vectors.flatten(0, 1))
     inputs = regression.standardise(vectors).numpy()
-    axes = principal_axes(inputs)
+    axes = np.eye(inputs.shape[2]) if rising else principal_axes(inputs)
     components = (inputs @ axes).astype(float)
     weights, logits = np.zeros((2, len(axes))), np.zeros((len(train.rows), 2))
     priors = settings.detection_prior * _DETECTION_STEPS, settings.forecast_prior * _FORECAST_STEPS
     for part, (target, prior) in enumerate(zip(_targets(train), priors, strict=True)):
         if detects or part:
-            weight, logits[:, part] = cross_validated(components, target, train.parts, prior)
+            cost = 0 if rising and part else None
+            weight, logits[:, part] = cross_validated(components, target, train.parts, prior, cost)
             weights[part] = axes @ weight
     out_of_fold = torch.tensor(logits, dtype=torch.float32)
     alone = stacked(out_of_fold, train, torch.ones(1, 2, dtype=torch.bool))

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, softmax
 
 from amdprog.evaluation.resampling import Floats
 from amdprog.params import MAX_MONTHS
@@ -17,6 +17,8 @@ from amdprog.params import MAX_MONTHS
 # Keeps the intercept finite when a part of a tiny cohort has one kind of outcome only.
 _VAGUE_PRIOR = 10.0
 _MAX_COMPONENTS = 128
+# In log-likelihood. Past a prior that is this far behind the best, wider ones are not tried.
+_HOPELESS = 3.0
 
 
 @dataclass(frozen=True)
@@ -109,26 +111,30 @@ def fit_line(
 
 
 def cross_validated(
-    x: Floats, target: Target, parts: NDArray[np.intp], priors: Floats
+    x: Floats, target: Target, parts: NDArray[np.intp], priors: Floats, cost: float | None = None
 ) -> tuple[Floats, Floats]:
-    """The weights under the best of the rising `priors`, and each scan's out-of-fold logit.
+    """The weights, and each scan's out-of-fold logit, averaged over the rising `priors`.
 
+    Each prior counts by its held-out likelihood: a few dozen events seldom single one out.
     `parts` numbers each scan's fold. A fold is scored on the first view, which is the plain one.
     The logits have no intercept: that of a fit without a scan would tell of the scan's outcome.
     """
     folds = [parts == part for part in np.unique(parts)]
     lines: list[Line | None] = [None] * len(folds)
-    best, chosen, out_of_fold = -np.inf, priors[0], np.zeros(x.shape[1])
+    scores, logits, weights = [], [], []
     for prior in priors:
-        score, logits = 0.0, np.zeros(x.shape[1])
+        score, out_of_fold = 0.0, np.zeros(x.shape[1])
         for number, fold in enumerate(folds):
-            line = lines[number] = fit_line(x, target.only(~fold), prior, lines[number])
-            logits[fold] = x[0, fold] @ line.weight
-            score += target.only(fold).log_likelihood(logits[None] + line.bias, line.slope)[0]
-        if score <= best:
+            line = fit_line(x, target.only(~fold), prior, lines[number], cost)
+            lines[number], out_of_fold[fold] = line, x[0, fold] @ line.weight
+            score += target.only(fold).log_likelihood(out_of_fold[None] + line.bias, line.slope)[0]
+        scores.append(score)
+        logits.append(out_of_fold)
+        weights.append(fit_line(x, target, prior, lines[0], cost).weight)
+        if score < max(scores) - _HOPELESS:
             break
-        best, chosen, out_of_fold = score, prior, logits
-    return fit_line(x, target, chosen, lines[0]).weight, out_of_fold
+    shares = softmax(scores)
+    return shares @ np.array(weights), shares @ np.array(logits)
 
 
 def principal_axes(x: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from amdprog.conversion.clinical_baseline import cox_forecasts
 from amdprog.conversion.combination import Combination
 from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.fold import FoldFitter
-from amdprog.conversion.inputs.kinds import from_table
+from amdprog.conversion.inputs.kinds import INPUTS, from_table
 from amdprog.conversion.inputs.vectors import Vectors
 from amdprog.conversion.regression import fit_regression, stacked
 from amdprog.params import InputName
@@ -87,7 +87,12 @@ def _fit_inputs(
     for name, views in vectors.by_input.items():
         regression, detects = combination.regression(name), not from_table(name)
         out_of_fold = fit_regression(
-            regression, views[:, train.rows], train, fitter.params.ttc, detects=detects
+            regression,
+            views[:, train.rows],
+            train,
+            fitter.params.ttc,
+            detects=detects,
+            rising=INPUTS[name].rising,
         )
         parts[name] = regression.logits(views[0])
         parts[name][train.rows] = out_of_fold

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,25 @@ RPE_GREY = 200
 
 @dataclass(frozen=True)
 class Crop:
-    """`volume` and the retina's `mask`, both (B-scans, rows, A-scans)."""
+    """`volume` and the retina's `mask`, both (B-scans, rows, A-scans).
+
+    `rpe` is the RPE's row in each A-scan. Crops that version 0.2.0 stored lack it.
+    """
 
     volume: NDArray[np.uint8]
     mask: NDArray[np.bool_]
+    rpe: NDArray[np.float32] | None = None
+
+    def centre(self, settings: CropParams) -> Self:
+        """The plain crop within one that has a margin."""
+        bscans, rows, ascans = part = settings.centre
+        rpe = None if self.rpe is None else self.rpe[bscans, ascans] - rows.start
+        return type(self)(self.volume[part], self.mask[part], rpe)
 
     def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = {name: x for name, x in vars(self).items() if x is not None}
         with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, version=FORMAT_VERSION, volume=self.volume, mask=self.mask)
+            np.savez_compressed(file, version=FORMAT_VERSION, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -39,7 +50,7 @@ class Crop:
                 raise InputError(
                     f"{path}: a crop from another version. Run `amdprog preprocess` again."
                 )
-            return cls(stored["volume"], stored["mask"])
+            return cls(stored["volume"], stored["mask"], stored.get("rpe"))
 
 
 def crop(
@@ -86,9 +97,13 @@ def crop(
     scanned = ((places >= -0.5) & (places <= field[:, None] - 0.5)).all(axis=0)
     mask = (rows[:, None] >= highest) & (rows[:, None] <= lowest) & scanned
 
+    rpe = ((sideways @ layers.rpe[region].ravel() - bm_at - rows[0]) / height).astype(np.float32)
+
     shape = len(rows), len(across_um), len(along_um)
     return Crop(
-        volume.reshape(shape).swapaxes(0, 1).copy(), mask.reshape(shape).swapaxes(0, 1).copy()
+        volume.reshape(shape).swapaxes(0, 1).copy(),
+        mask.reshape(shape).swapaxes(0, 1).copy(),
+        rpe.reshape(shape[1:]),
     )
 
 

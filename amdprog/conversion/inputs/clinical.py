@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from amdprog.conversion.inputs.input import Covariate, Input, Known, Record
+from amdprog.conversion.inputs.input import Covariate, Design, Input, Known, Record
 from amdprog.evaluation.resampling import Floats
 
 # A rarer value could point to a patient from the model file, and would teach nothing.
@@ -44,8 +44,8 @@ def _number(text: str | None) -> float:
     return float(pd.to_numeric(text or "", errors="coerce"))
 
 
-def _clinical(known: Known, covariates: Sequence[Covariate]) -> Floats:
-    return np.concatenate([[], *(encoded(covariate, known.record) for covariate in covariates)])
+def _clinical(known: Known, design: Design) -> Floats:
+    return np.concatenate([[], *(encoded(one, known.record) for one in design.covariates)])
 
 
 CLINICAL = Input(

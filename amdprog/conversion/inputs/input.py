@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.params import AugmentParams, Section
+from amdprog.params import AugmentParams, CropParams, Section
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import Prepared
 
@@ -45,6 +45,14 @@ class Covariate(Section):
     levels: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Design:
+    """What is the same for all of a model's scans."""
+
+    crop: CropParams
+    covariates: Sequence[Covariate] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Input:
     """An entry of `INPUTS`.
@@ -52,12 +60,14 @@ class Input:
     Attributes:
         vector: NaN stands for what is not known, and counts as the training mean.
         augmented: A random variant of vectors (scans, size), if the input has any.
+        rising: Whether a higher value is known never to mean less risk.
     """
 
     label: str
     sentence: str
-    vector: Callable[[Known, Sequence[Covariate]], NDArray[np.float64]]
+    vector: Callable[[Known, Design], NDArray[np.float64]]
     augmented: (
         Callable[[NDArray[np.float64], AugmentParams, np.random.Generator], NDArray[np.float64]]
         | None
     ) = None
+    rising: bool = False

@@ -1,11 +1,11 @@
 """Thickness, drusen and foci as inputs: on the day, and as they have changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Covariate, Input, Known, Record
+from amdprog.conversion.inputs.input import Design, Input, Known, Record
 from amdprog.evaluation.resampling import Floats
 from amdprog.retina.measurements import CENTRAL
 
@@ -24,7 +24,7 @@ def recent(record: Record) -> dict[float, Mapping[str, Any]]:
     return {ago: visit for ago, visit in record.earlier.items() if ago <= CHANGE_MONTHS}
 
 
-def _change(known: Known, _: Sequence[Covariate]) -> Floats:
+def _change(known: Known, _: Design) -> Floats:
     """Each trend and its size, since drusen that grow and drusen that collapse are both signs."""
     if not (visits := recent(known.record)):
         return np.full(2 * len(CENTRAL), np.nan)

@@ -1,18 +1,24 @@
-"""The depth profile: which grey levels occur at each height above Bruch's membrane."""
-
-from collections.abc import Sequence
+"""Depth profiles: which grey levels occur at each height above Bruch's membrane, or the RPE."""
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Covariate, Input, Known
+from amdprog.conversion.inputs.input import Design, Input, Known
+from amdprog.conversion.inputs.outer_retina import OuterRetina
 from amdprog.evaluation.resampling import Floats
 from amdprog.params import AugmentParams
+from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
 
 _PERCENTILES = (2, 10, 50, 90, 98)
 
 
-def _profile(known: Known, _: Sequence[Covariate]) -> Floats:
+def _profile(known: Known, _: Design) -> Floats:
     return np.asarray(np.percentile(known.crop.volume, _PERCENTILES, axis=(0, 2)).ravel() / 255)
+
+
+def _rpe_profile(known: Known, design: Design) -> Floats:
+    outer = OuterRetina.of(known.crop, design.crop)
+    grey = VITREOUS_GREY + (RPE_GREY - VITREOUS_GREY) * np.hstack([outer.retina, outer.choroid])
+    return np.asarray(np.percentile(grey.clip(0), _PERCENTILES, axis=(0, 2)).ravel() / 255)
 
 
 def _in_other_contrast(grey: Floats, settings: AugmentParams, rng: np.random.Generator) -> Floats:
@@ -25,5 +31,11 @@ PROFILE = Input(
     label="Depth profile",
     sentence="five percentiles of the grey levels in each row of the flattened crop",
     vector=_profile,
+    augmented=_in_other_contrast,
+)
+RPE_PROFILE = Input(
+    label="Profile along the RPE",
+    sentence="five percentiles of the grey levels at each height above the RPE and in the choroid",
+    vector=_rpe_profile,
     augmented=_in_other_contrast,
 )

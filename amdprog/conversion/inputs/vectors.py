@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from amdprog.conversion.inputs.clinical import learn_covariates
-from amdprog.conversion.inputs.input import Covariate, Known
+from amdprog.conversion.inputs.input import Covariate, Design, Known
 from amdprog.conversion.inputs.kinds import INPUTS, from_table
 from amdprog.conversion.inputs.records import records_of
 from amdprog.params import InputName, Params
@@ -32,7 +32,7 @@ class Vectors:
         records, names = records_of(rows), [name for name in INPUTS if name in params.ttc.inputs]
         covariates = learn_covariates(records, list(scans["patient"])) * ("clinical" in names)
         by_scan = [
-            [INPUTS[name].vector(known, covariates) for name in names]
+            [INPUTS[name].vector(known, Design(params.crop, covariates)) for name in names]
             for known in map(Known, crops, rows, records)
         ]
         by_input, rng = {}, np.random.default_rng(params.seed)

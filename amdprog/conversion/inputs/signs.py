@@ -1,0 +1,38 @@
+"""What the shipped network for signs of neovascular AMD, which knows real eyes, sees in a crop."""
+
+import math
+
+import numpy as np
+
+from amdprog.conversion.inputs.input import Design, Input, Known
+from amdprog.evaluation.resampling import Floats
+from amdprog.retina import shipped
+from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
+from amdprog.retina.resample import averaging
+from amdprog.retina.signs_input import AXIAL_UM, LATERAL_UM, ROWS
+
+# About where Bruch's membrane lies in the pictures that the network learnt from.
+_BM_ROW = 63
+_MAX_BSCANS = 8
+
+
+def _signs(known: Known, design: Design) -> Floats:
+    """The logit and the features: each one's mean over the B-scans, and its highest value."""
+    crop = design.crop
+    row_um, column_um = crop.depth_um / crop.rows, crop.width_mm * 1000 / crop.ascans
+    rows = crop.rows - 0.5 + ((np.arange(ROWS) - _BM_ROW) * AXIAL_UM - crop.below_bm_um) / row_um
+    columns = np.arange(0, crop.ascans - 1, LATERAL_UM / column_um)
+    down = averaging((rows,), np.array([AXIAL_UM / row_um]), (crop.rows,))
+    along = averaging((columns,), np.array([LATERAL_UM / column_um]), (crop.ascans,))
+    bscans = known.crop.volume[:: math.ceil(crop.bscans / _MAX_BSCANS)].astype(np.float32)
+    grey = np.stack([(along @ (down @ bscan).T).T for bscan in bscans])[:, None]
+    pictures = np.maximum((grey - VITREOUS_GREY) / (RPE_GREY - VITREOUS_GREY), 0)
+    features = np.column_stack(shipped.run("signs", pictures.astype(np.float32))).astype(float)
+    return np.concatenate([features.mean(axis=0), features.max(axis=0)])
+
+
+SIGNS = Input(
+    label="Network trained on real scans",
+    sentence="the features of a network that was trained on real graded B-scans",
+    vector=_signs,
+)
