@@ -29,7 +29,8 @@ InputName = Literal[
 ]
 SplitBy = Literal["patient", "site", "scanner"]
 Event = Literal["nAMD", "GA", "late"]
-TABLE_INPUTS: tuple[InputName, ...] = ("change", "clinical")
+# The inputs that need no visits table.
+SCAN_INPUTS = tuple(name for name in get_args(InputName) if name not in ("change", "clinical"))
 GROUPS = ("low", "moderate", "high")
 # The paper's horizons. Every model gives these, whatever else its study asks for.
 HORIZONS_MONTHS = (0, 6, 12, 18)
@@ -336,7 +337,7 @@ class TtcParams(Schedule):
 
     @model_validator(mode="after")
     def _reads_the_scan(self) -> Self:
-        if {*self.inputs} <= {*TABLE_INPUTS}:
+        if not {*SCAN_INPUTS} & {*self.inputs}:
             raise ValueError("inputs must include one that reads the scan, such as encoder.")
         return self
 

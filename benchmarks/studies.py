@@ -57,14 +57,16 @@ def demo_study(folder, cohort, seed, *, until="train-ttc", changes=None, name=No
     return study
 
 
-def variant(study, name, changes, shared):
+def variant(study, name, changes, shared, until="train-ttc"):
     """The same cohort under other settings. `shared` names the stages that they do not touch."""
     for stage in shared:
         output = SIMULATED if stage == "simulate" else OUTPUTS[stage]
         if not (link := study.root.parent / name / output).exists():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(study.root / output)
-    return demo_study(study.root.parent, None, study.params.seed, changes=changes, name=name)
+    return demo_study(
+        study.root.parent, None, study.params.seed, until=until, changes=changes, name=name
+    )
 
 
 def beside_truth(study, predictions, months=12):

@@ -5,6 +5,7 @@ from pydantic import Field
 from amdprog import __version__
 from amdprog.conversion.heads.head import HeadKind
 from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.inputs.contrast import Contrast
 from amdprog.conversion.inputs.input import Covariate
 from amdprog.conversion.inputs.kinds import from_table
 from amdprog.conversion.provenance import Provenance
@@ -77,6 +78,7 @@ class Card(Architecture):
     longest_months: int = MAX_MONTHS
     inputs: dict[InputName, int] = Field(default_factory=dict)
     covariates: tuple[Covariate, ...] = ()
+    contrast: Contrast = Contrast()
     has_baseline: bool = False
     has_untrained: bool = False
     folds: int

@@ -62,12 +62,13 @@ def fit_model(folds: CrossValidation, pretrained: Pretrained, work: Path, curves
     fitted = folds.on_encoder(start, settings.encoder, places, "Encoding scans")
     tables["model"], combinations, shares = fitted.predictions, [], {}
     if fitted.logits and {*settings.inputs} != {"encoder"}:
-        vectors = Vectors.of(folds.scans, map(folds.plain_crop, folds.scans["crop"]), folds.params)
+        vectors = Vectors.of(folds.scans, folds.plain_crop, folds.params)
         stacked = Stacked.of(folds, fitted.logits, vectors)
         tables |= {"model": stacked.predictions["table"], "inputs": stacked.comparison()}
         combinations, shares = stacked.combinations, stacked.shares
         card = _card(folds, stacked.predictions["scan"])
-        inputs: dict[str, Any] = {"inputs": stacked.sizes, "covariates": (*vectors.covariates,)}
+        inputs: dict[str, Any] = {"inputs": stacked.sizes, "covariates": vectors.design.covariates}
+        inputs["contrast"] = vectors.design.contrast
         if any(map(from_table, stacked.sizes)):
             inputs["table_performance"] = _performance(folds, tables["model"])
         card = card.model_copy(update=inputs)

@@ -147,7 +147,7 @@ class Model(nn.Module):
         months, folds = with_month_zero(months).to(features[0].device), self._folds()
         if not self.combinations:
             return torch.cat([fold(x, months) for fold, x in zip(folds, features, strict=True)])
-        design = Design(self.card.crop, self.card.covariates)
+        design = Design(self.card.crop, self.card.covariates, self.card.contrast)
         vectors = {
             name: features[0].new_tensor(INPUTS[name].vector(known, design))[None]
             for name in self.card.inputs

@@ -50,7 +50,7 @@ class HubEncoder(nn.Module):
     def forward(self, volume: Tensor) -> Tensor:
         maps = self.maps(volume.movedim(2, 1).flatten(0, 1))
         pooled = F.adaptive_avg_pool2d(maps, self.settings.features[1:])
-        return pooled.unflatten(0, (len(volume), -1)).movedim(1, 2)
+        return pooled.reshape(len(volume), -1, *pooled.shape[1:]).movedim(1, 2)
 
     def maps(self, bscans: Tensor) -> Tensor:
         """From (B-scans, 1, depth, A-scans) to (B-scans, channels, rows, columns)."""
@@ -67,7 +67,7 @@ class HubEncoder(nn.Module):
         patches = features[:, -(side**2) :]
         if "ids_restore" in output:  # A masked autoencoder shuffles its patches.
             patches = patches.take_along_dim(output.ids_restore[..., None], dim=1)
-        return patches.mT.unflatten(2, (side, side))
+        return patches.mT.reshape(len(patches), -1, side, side)
 
 
 def fetch(settings: HubParams, crop: CropParams, root: Path) -> HubEncoder:

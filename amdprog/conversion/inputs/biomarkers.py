@@ -41,7 +41,7 @@ def scores(outer: OuterRetina) -> dict[str, float]:
 
 
 def _biomarkers(known: Known, design: Design) -> Floats:
-    return np.array([*scores(OuterRetina.of(known.crop, design.crop)).values()])
+    return np.array([*scores(OuterRetina.of(known.crop, design)).values()])
 
 
 BIOMARKERS = Input(

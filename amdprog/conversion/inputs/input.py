@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from amdprog.conversion.inputs.contrast import Contrast
 from amdprog.params import AugmentParams, CropParams, Section
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import Prepared
@@ -51,6 +52,10 @@ class Design:
 
     crop: CropParams
     covariates: Sequence[Covariate] = ()
+    contrast: Contrast = field(default_factory=Contrast)
+
+    def grey(self, crop: Crop) -> NDArray[np.float64]:
+        return self.contrast.even(crop, self.crop)
 
 
 @dataclass(frozen=True, kw_only=True)

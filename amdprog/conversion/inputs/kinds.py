@@ -6,7 +6,7 @@ from amdprog.conversion.inputs.input import Input
 from amdprog.conversion.inputs.measurements import CHANGE, MEASUREMENTS
 from amdprog.conversion.inputs.profile import PROFILE, RPE_PROFILE
 from amdprog.conversion.inputs.signs import SIGNS
-from amdprog.params import TABLE_INPUTS, InputName
+from amdprog.params import SCAN_INPUTS, InputName
 
 INPUTS: dict[InputName, Input] = {
     "profile": PROFILE,
@@ -21,4 +21,4 @@ INPUTS: dict[InputName, Input] = {
 
 def from_table(name: InputName) -> bool:
     """Such an input needs a `Record`, and enters only the forecast."""
-    return name in TABLE_INPUTS
+    return name not in SCAN_INPUTS

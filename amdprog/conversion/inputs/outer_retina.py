@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
+from amdprog.conversion.inputs.input import Design
 from amdprog.errors import InputError
 from amdprog.evaluation.resampling import Floats
-from amdprog.params import CropParams
-from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY, Crop
+from amdprog.retina.crop import Crop
 
 # Whatever the crop's own voxels, these inputs look at about this size.
 ROW_UM, COLUMN_UM = 10.5, 47.0
@@ -34,24 +34,24 @@ class OuterRetina:
     gap_um: Floats
 
     @classmethod
-    def of(cls, crop: Crop, settings: CropParams) -> Self:
+    def of(cls, crop: Crop, design: Design) -> Self:
         if crop.rpe is None:
             raise InputError(
                 "The crops are from an earlier version. Run `amdprog preprocess` again."
             )
+        settings = design.crop
         row_um, column_um = (
             settings.depth_um / settings.rows,
             settings.width_mm * 1000 / settings.ascans,
         )
         sizes = np.maximum(np.rint([1, ROW_UM / row_um, COLUMN_UM / column_um]), 1).astype(int)
-        grey = (crop.volume.astype(float) - VITREOUS_GREY) / (RPE_GREY - VITREOUS_GREY)
-        grey = ndimage.uniform_filter(grey, sizes)[..., :: sizes[2]]
+        grey = ndimage.uniform_filter(design.grey(crop), sizes)[..., :: sizes[2]]
         rpe = crop.rpe[:, None, :: sizes[2]].astype(float)
         bm = np.full_like(rpe, settings.rows - 0.5 - settings.below_bm_um / row_um)
 
         def at(rows: Floats) -> Floats:
-            bscans, _, ascans = np.indices(rows.shape, sparse=True)
-            places = np.broadcast_arrays(bscans, rows, ascans)
+            places = np.indices(rows.shape, float)
+            places[1] = rows
             return np.asarray(ndimage.map_coordinates(grey, places, order=1, mode="nearest"))
 
         return cls(

@@ -11,14 +11,19 @@ from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
 _PERCENTILES = (2, 10, 50, 90, 98)
 
 
-def _profile(known: Known, _: Design) -> Floats:
-    return np.asarray(np.percentile(known.crop.volume, _PERCENTILES, axis=(0, 2)).ravel() / 255)
+def _profile(known: Known, design: Design) -> Floats:
+    return _by_row(design.grey(known.crop))
 
 
 def _rpe_profile(known: Known, design: Design) -> Floats:
-    outer = OuterRetina.of(known.crop, design.crop)
-    grey = VITREOUS_GREY + (RPE_GREY - VITREOUS_GREY) * np.hstack([outer.retina, outer.choroid])
-    return np.asarray(np.percentile(grey.clip(0), _PERCENTILES, axis=(0, 2)).ravel() / 255)
+    outer = OuterRetina.of(known.crop, design)
+    return _by_row(np.hstack([outer.retina, outer.choroid]))
+
+
+def _by_row(grey: Floats) -> Floats:
+    """On the crop's own scale, so that gain and gamma act as they do on the crop."""
+    levels = VITREOUS_GREY + (RPE_GREY - VITREOUS_GREY) * np.maximum(grey, 0)
+    return np.asarray(np.percentile(levels, _PERCENTILES, axis=(0, 2)).ravel() / 255)
 
 
 def _in_other_contrast(grey: Floats, settings: AugmentParams, rng: np.random.Generator) -> Floats:

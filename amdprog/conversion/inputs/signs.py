@@ -7,7 +7,6 @@ import numpy as np
 from amdprog.conversion.inputs.input import Design, Input, Known
 from amdprog.evaluation.resampling import Floats
 from amdprog.retina import shipped
-from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
 from amdprog.retina.resample import averaging
 from amdprog.retina.signs_input import AXIAL_UM, LATERAL_UM, ROWS
 
@@ -24,9 +23,8 @@ def _signs(known: Known, design: Design) -> Floats:
     columns = np.arange(0, crop.ascans - 1, LATERAL_UM / column_um)
     down = averaging((rows,), np.array([AXIAL_UM / row_um]), (crop.rows,))
     along = averaging((columns,), np.array([LATERAL_UM / column_um]), (crop.ascans,))
-    bscans = known.crop.volume[:: math.ceil(crop.bscans / _MAX_BSCANS)].astype(np.float32)
-    grey = np.stack([(along @ (down @ bscan).T).T for bscan in bscans])[:, None]
-    pictures = np.maximum((grey - VITREOUS_GREY) / (RPE_GREY - VITREOUS_GREY), 0)
+    bscans = design.grey(known.crop)[:: math.ceil(crop.bscans / _MAX_BSCANS)]
+    pictures = np.stack([(along @ (down @ bscan).T).T for bscan in bscans])[:, None]
     features = np.column_stack(shipped.run("signs", pictures.astype(np.float32))).astype(float)
     return np.concatenate([features.mean(axis=0), features.max(axis=0)])
 
