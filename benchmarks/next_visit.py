@@ -67,6 +67,8 @@ class Visits:
 
 def errors(guesses, blend, truth, changed):
     """Each is a sum, so that every changed voxel of every eye counts the same."""
+    if not changed.any():
+        return {}
     plain = {f"mse_{name}": mse(guess[changed], truth[changed]) for name, guess in guesses.items()}
     smoothed = np.array(smoothed_errors(blend, truth, changed))
     return {name: changed.sum() * x for name, x in (plain | {"mse_smoothed": smoothed}).items()}
@@ -83,12 +85,11 @@ def next_visit(visits, model):
 
 def halfway(visits, network):
     first, _, last, _ = visits.crops
-    forwards, backwards = (
-        Morphing.between(network, visits.settings, *ends).volume(0.5)
-        for ends in ((first, last), (last, first))
+    there, back = (
+        Morphing.between(network, visits.settings, *ends) for ends in ((first, last), (last, first))
     )
     faded = visits.grey[[0, 2]].mean(axis=0)
-    guesses = {"morph": forwards, "two_way": (forwards + backwards) / 2}
+    guesses = {"morph": there.meeting(back, 0.5), "one_way": there.volume(0.5)}
     guesses |= {"earlier": visits.grey[0], "cross_fade": faded}
     return errors(guesses, faded, *visits.truth(1, 0, 2))
 
@@ -108,7 +109,7 @@ def main(folder, count=40):
     eyes = [eye for eye in eyes if all(alignment.ok for alignment in eye.alignments)]
     report([next_visit(eye, model) for eye in eyes], "cvae", "last", "average", "smoothed")
     morphs = [halfway(eye, network) for eye in eyes]
-    for ours in ("morph", "two_way"):
+    for ours in ("morph", "one_way"):
         report(morphs, ours, "earlier", "cross_fade", "smoothed")
 
 

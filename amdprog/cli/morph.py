@@ -27,6 +27,9 @@ def morph(
     steps: Annotated[int, typer.Option(min=1, max=30, help="How many scans in between.")] = 5,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")] = Path("morph"),
     nifti: Annotated[bool, typer.Option("--nifti", help="Also write each volume.")] = False,
+    one_way: Annotated[
+        bool, typer.Option("--one-way", help="Morph only the earlier scan, as the paper does.")
+    ] = False,
     model: Annotated[
         Path | None,
         typer.Option(
@@ -73,7 +76,8 @@ def morph(
             f"{second.date}. Name the earlier scan first."
         )
     rhos = [step / (steps + 1) for step in range(steps + 2)]
-    frames = Morphing.between(network, card.crop, before, after).frames(rhos)
+    back = None if one_way else Morphing.between(network, card.crop, after, before)
+    frames = Morphing.between(network, card.crop, before, after).frames(rhos, back)
     pictures = MorphPictures(frames, after, card.trained_on)
 
     for file in stale:

@@ -97,8 +97,9 @@ def _morph_metrics(network: MorphNetwork, settings: CropParams, triple: History)
     retina = triple.masks[1]
     earlier, middle, later = triple.volumes / np.float32(127.5) - 1
     faded = earlier + rho * (later - earlier)
-    morphed = Morphing.between(network, settings, *ends).volume(rho)
-    guesses = {"mse_morph": morphed, "mse_cross_fade": faded, "mse_earlier": earlier}
+    there, back = (Morphing.between(network, settings, *way) for way in (ends, ends[::-1]))
+    guesses = {"mse_morph": there.meeting(back, rho), "mse_one_way": there.volume(rho)}
+    guesses |= {"mse_cross_fade": faded, "mse_earlier": earlier}
     return {
         "rho": rho,
         **{name: mse(guess[retina], middle[retina]) for name, guess in guesses.items()},
@@ -148,5 +149,5 @@ def _report(model: NextVisitModel, drawn: Scores, morphs: Scores) -> dict[str, A
             for name in CENTRAL
         },
         "morph": {"patients": morphs.patients, "triples": len(morphs.table)}
-        | morphs.errors("morph", "cross_fade", "smoothed", "earlier"),
+        | morphs.errors("morph", "one_way", "cross_fade", "smoothed", "earlier"),
     }

@@ -43,17 +43,18 @@ class MorphPictures:
         return telling_bscans((self.frames.volumes[-1] - self.frames.volumes[0]) * self.later.mask)
 
     def save_strip(self, path: Path) -> None:
-        titles = [
-            "Earlier scan (ρ = 0)",
-            *(f"ρ = {rho:.2f}" for rho in self.frames.rhos[1:]),
-            "Later scan",
-        ]
-        volumes = [*self.frames.volumes, self.later_volume]
+        # Made from both ends, the last frame is the later scan itself.
+        shown = len(self.frames.rhos) - np.allclose(
+            self.frames.volumes[-1], self.later_volume, atol=0.01
+        )
+        between = (f"ρ = {rho:.2f}" for rho in self.frames.rhos[1:shown])
+        titles = ["Earlier scan (ρ = 0)", *between, "Later scan"]
+        volumes = [*self.frames.volumes[:shown], self.later_volume]
         caption = "Each row is a B-scan, at its distance from the fovea."
         with picture(path, len(self.bscans), len(titles), self.trained_on, caption) as grid:
             for (row, column), axes in np.ndenumerate(grid):
                 image, title = volumes[column][self.bscans[row]], "" if row else titles[column]
-                show(axes, image, generated=0 < column < len(self.frames.rhos), title=title)
+                show(axes, image, generated=0 < column < shown, title=title)
             self._label_rows(grid[:, 0])
 
     def save_animation(self, path: Path) -> None:

@@ -56,3 +56,13 @@ def test_movement_is_in_micrometres_and_points_where_the_tissue_went(network):
     morphing = replace(Morphing.between(network, CROP, EARLIER, LATER), whole=lift)
     assert np.array_equal(grey(morphing.volume(1))[:, :-1], EARLIER.volume[:, 1:])
     assert morphing.movement_um()[:, 0, 0, 0] == pytest.approx([0, -CROP.depth_um / CROP.rows, 0])
+
+
+def test_a_morph_from_both_ends_begins_and_ends_in_the_real_scans(network):
+    there, back = (
+        Morphing.between(network, CROP, *way) for way in [(EARLIER, LATER), (LATER, EARLIER)]
+    )
+    first, middle, last = there.frames([0, 0.5, 1], back).volumes
+    assert np.array_equal(grey(first), EARLIER.volume)
+    assert np.array_equal(grey(last), LATER.volume)
+    np.testing.assert_allclose(middle, back.meeting(there, 0.5))

@@ -47,8 +47,9 @@ class Morphing:
         )
         return cls(first, network(first.volume, second.volume), settings)
 
-    def frames(self, rhos: Sequence[float]) -> Frames:
-        volumes = [self.volume(rho) for rho in rhos]
+    def frames(self, rhos: Sequence[float], back: "Morphing | None" = None) -> Frames:
+        """With the morph `back` from the later scan, the frames are made from both ends."""
+        volumes = [self.meeting(back, rho) if back else self.volume(rho) for rho in rhos]
         return Frames(rhos, volumes, self.movement_um() * self.mask(1), self.added(1), self.crop)
 
     def part(self, rho: float) -> Morph:
@@ -62,6 +63,10 @@ class Morphing:
     def volume(self, rho: float) -> Volume:
         moved = self.part(rho).deform(self.earlier.volume)[0, 0].cpu().numpy()
         return np.asarray(np.clip(moved + self.added(rho), -1, 1))
+
+    def meeting(self, back: "Morphing", rho: float) -> Volume:
+        """Both scans moved to ρ, and blended. Each knows what the other's morph misses."""
+        return np.asarray((1 - rho) * self.volume(rho) + rho * back.volume(1 - rho), np.float32)
 
     def mask(self, rho: float) -> Volume:
         return self.part(rho).deform(self.earlier.mask)[0, 0].cpu().numpy()
