@@ -132,7 +132,7 @@ def false_drusen(folder):
         (heights_um,) = drusen_height_um(maps)
         found.append(heights_um[len(heights_um) // 4 : -len(heights_um) // 4].any())
     name = f"{len(found)} normal B-scans of held-out patients: with false drusen (%)"
-    return [Figure(name, 100 * np.mean(found))]
+    return [Figure(name, 100 * np.mean(found), 3)]
 
 
 def under_wide_detachments(folder):
