@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from amdprog.cli import options, table_options
+from amdprog.runtime.machine import quick_imports
 
 
 @table_options.reads_a_table
@@ -120,4 +121,6 @@ def run_stage(module: str, **given: object) -> None:
     study = Study.find()
     study.require_installed_version()
     study.require_watched(module.replace("_", "-"))
-    import_module(f"amdprog.stages.{module}").run(study, **given)
+    with quick_imports():
+        stage = import_module(f"amdprog.stages.{module}")
+    stage.run(study, **given)

@@ -119,7 +119,7 @@ def _check_folds(
     findings.note(
         f"{'Late AMD' if event == 'late' else event} at the eye's first visit, so it is used for "
         "detection but not for the forecast",
-        first_visits.loc[first_visits["t_plus"] == 0, "row"],
+        first_visits.loc[(first_visits["t_plus"] == 0) & first_visits["scan"].notna(), "row"],
     )
     if split.test_from:
         graded = visits[(roles == "ttc") & visits["graded"]].drop_duplicates("patient")

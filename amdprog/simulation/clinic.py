@@ -15,6 +15,8 @@ _DROP_OUT_PER_VISIT = 0.04
 _BOTH_EYES = 0.2
 _SMOKERS = 0.2
 _DEATHS_PER_MONTH_AT_76 = 0.003
+# A smaller cohort has a higher hazard, or it would have too few conversions to train on.
+_ENOUGH_EYES = 120
 _OPENING_DAY = datetime.date(2018, 1, 1)
 
 
@@ -53,12 +55,16 @@ class Patient:
 
 @dataclass(frozen=True)
 class Enrolment:
-    """One eye's place in the cohort. Fellow eyes share much of their severity."""
+    """One eye's place in the cohort. Fellow eyes share much of their severity.
+
+    `risk` is the log hazard ratio for nAMD.
+    """
 
     patient: Patient
     side: Eye
     graded: bool
     severity: float
+    risk: float
 
 
 def enrol(settings: SimulateParams, rng: np.random.Generator) -> list[Enrolment]:
@@ -95,8 +101,11 @@ def _draw_patient(
         days=tuple(day for day in days if day < death_day),
         death_date=first_day + datetime.timedelta(death_day) if death_day <= days[-1] else None,
     )
+    enriched = graded * np.log(max(_ENOUGH_EYES / settings.graded_eyes, 1))
     return [
-        Enrolment(patient, side, graded, 0.8 * severity + 0.6 * rng.normal())
+        Enrolment(
+            patient, side, graded, 0.8 * severity + 0.6 * rng.normal(), patient.risk + enriched
+        )
         for side in sides[: 1 + both_eyes]
     ]
 

@@ -47,7 +47,7 @@ def _follow(
     """Scan one eye at each of its visits. Returns its rows of the visits table and the oracle."""
     enrolment, rng = task
     patient, side, horizons = enrolment.patient, enrolment.side, outcome.months
-    eye = draw_eye(rng, side=side, severity=enrolment.severity, clinical_risk=patient.risk)
+    eye = draw_eye(rng, side=side, severity=enrolment.severity, clinical_risk=enrolment.risk)
     cumulative_hazard = eye.cumulative_hazard(outcome.event)
     name = f"{patient.name}-{side}"
     visits: list[Row] = []
