@@ -82,7 +82,7 @@ def shuffled_control(study):
         places = Places(Path(scratch), Path(scratch, "curves"), "shuffled")
         encoder = Pretrained.load(study.root / PRETRAINED).encoder
         fitted = folds.on_encoder(encoder, "frozen", places, "Shuffled control")
-    vectors = Vectors.of(scans, folds.plain_crop, params)
+    vectors = Vectors.of(folds)
     stacked = Stacked.of(folds, fitted.logits, vectors)
     metrics = evaluate(
         scans,

@@ -41,7 +41,7 @@ def main(folder, seed=0):
         logits = folds.on_encoder(encoders, "frozen", places, "Encoding scans").logits
 
     def on_the_other():
-        vectors = Vectors.of(folds.scans, folds.plain_crop, apart.params)
+        vectors = Vectors.of(folds)
         return by_scanner(apart, Stacked.of(folds, logits, vectors).predictions["table"])
 
     rows = {"Trained on both": by_scanner(both, read_table(both.root / PREDICTIONS / "model.csv"))}

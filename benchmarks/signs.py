@@ -26,6 +26,7 @@ from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
+from amdprog.simulation.lesions import Exudation
 from recipes.graded import list_graded
 from recipes.signs.examples import draw_pools
 from recipes.signs.training import train
@@ -210,8 +211,9 @@ def volumes(real):
 
 def simulated_eyes(count=100):
     rng = np.random.default_rng(1)
-    for name, conversion_month in (("dry", np.inf), ("wet", 10)):
-        eyes = (replace(draw_eye(rng), conversion_month=conversion_month) for _ in range(count))
+    for name, month in (("dry", np.inf), ("wet", 10), ("subtle", 10)):
+        fluids = (Exudation.draw(rng, subtle=name == "subtle") for _ in range(count))
+        eyes = (replace(draw_eye(rng), conversion_month=month, exudation=one) for one in fluids)
         flagged = sum(find_signs(acquire(eye, 12, COARSE, rng).scan).flagged for eye in eyes)
         print(f"simulated, {name}: {flagged} of {count} flagged")
 

@@ -62,7 +62,7 @@ def fit_model(folds: CrossValidation, pretrained: Pretrained, work: Path, curves
     fitted = folds.on_encoder(start, settings.encoder, places, "Encoding scans")
     tables["model"], combinations, shares = fitted.predictions, [], {}
     if fitted.logits and {*settings.inputs} != {"encoder"}:
-        vectors = Vectors.of(folds.scans, folds.plain_crop, folds.params)
+        vectors = Vectors.of(folds)
         stacked = Stacked.of(folds, fitted.logits, vectors)
         tables |= {"model": stacked.predictions["table"], "inputs": stacked.comparison()}
         combinations, shares = stacked.combinations, stacked.shares

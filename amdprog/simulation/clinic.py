@@ -101,7 +101,7 @@ def _draw_patient(
         days=tuple(day for day in days if day < death_day),
         death_date=first_day + datetime.timedelta(death_day) if death_day <= days[-1] else None,
     )
-    enriched = graded * np.log(max(_ENOUGH_EYES / settings.graded_eyes, 1))
+    enriched = graded * np.log(np.clip(_ENOUGH_EYES / settings.graded_eyes, 1, 5))
     return [
         Enrolment(
             patient, side, graded, 0.8 * severity + 0.6 * rng.normal(), patient.risk + enriched

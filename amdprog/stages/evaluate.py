@@ -36,15 +36,13 @@ def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFra
     simulated = training.card["trained_on"] == "simulated" or study.params.table.simulated
     files = {name: folder / f"{name}.csv" for name in RIVALS}
     rivals = {name: read_table(path) for name, path in files.items() if path.exists()}
-    # A study that went on to a clinic's table may still hold the truth of an earlier simulation.
-    has_truth = (study.root / study.params.data.visits).is_relative_to(study.root / SIMULATED)
     variants = folder / "inputs.csv"
     try:
         results = evaluate(
             visits,
             predictions,
             rivals={**rivals, **more_rivals},
-            oracle=read_table(study.made_by("simulate", ORACLE)) if has_truth else None,
+            oracle=_oracle(study),
             variants=read_table(variants) if variants.exists() else None,
             horizons=outcome.horizons_months,
             event=outcome.event,
@@ -63,6 +61,14 @@ def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFra
     inputs = training.card.get("inputs")
     write_evaluation(out, results, simulated=simulated, training=training, inputs=inputs)
     write_json(out / "summary.json", summary(results.metrics))
+
+
+def _oracle(study: Study) -> pd.DataFrame | None:
+    """A study may still hold the truth of an earlier simulation, of other eyes or another event."""
+    if not (study.root / study.params.data.visits).is_relative_to(study.root / SIMULATED):
+        return None
+    truth = read_table(study.made_by("simulate", ORACLE))
+    return truth if np.all(truth.get("event", "nAMD") == study.params.outcome.event) else None
 
 
 def _trained(study: Study, name: str) -> Path:

@@ -65,7 +65,10 @@ def _follow(
         truths.append(
             key
             | {f"p_{months}m": chance for months, chance in chances}
-            | {"hazard_per_month": eye.hazard_per_month(month, outcome.event)}
+            | {
+                "event": outcome.event,
+                "hazard_per_month": eye.hazard_per_month(month, outcome.event),
+            }
             | shot.measurements
         )
         arrays.append(shot.layers | {"pose": shot.pose, "lesions": shot.lesions})

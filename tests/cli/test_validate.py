@@ -74,7 +74,7 @@ def test_it_scores_as_risk_does_and_counts_what_failed(validate, other_clinic, m
     assert (record["failed"], record["scored"]) == (2, len(visits) - 3)
     metrics = json.loads((out / "metrics.json").read_text())
     assert (metrics["scored"]["visits"], metrics["trained_on"]) == (len(predictions), "simulated")
-    assert metrics["rivals"].keys() == {"measurements", "scan"}
+    assert metrics["rivals"].keys() == {"measurements", "scan", "untrained"}
     assert "2 failed" in outcome.out
     assert "2 failed" in (out / "index.html").read_text()
     assert not list(out.glob(".*"))

@@ -89,7 +89,7 @@ def test_the_page_names_the_event_and_the_empty_group(reports):
         "comes from models that trained on it too",
     ):
         assert phrase in page
-    assert "true hazard" not in page  # The simulator's is that of nAMD.
+    assert "true hazard" not in page  # These eyes were simulated for nAMD.
 
 
 @pytest.mark.parametrize(

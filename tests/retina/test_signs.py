@@ -8,6 +8,7 @@ from amdprog.retina.signs_input import AXIAL_UM, centre_line, network_input, res
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
+from amdprog.simulation.lesions import Exudation
 
 SPECTRALIS = Spacing(3.87, 11.4, 120.0)
 
@@ -15,6 +16,7 @@ SPECTRALIS = Spacing(3.87, 11.4, 120.0)
 def simulated(seed, *, wet):
     rng = np.random.default_rng(seed)
     eye = replace(draw_eye(rng), conversion_month=6 if wet else np.inf)
+    eye = replace(eye, exudation=Exudation.draw(rng, subtle=False))
     return acquire(eye, 12, COARSE, rng).scan
 
 

@@ -82,7 +82,7 @@ def test_no_test_patient_reaches_what_their_fold_learns(smoke_study, tmp_path, h
     tested = folds.folds[0].test
     for path in folds.scans.loc[folds.scans["patient"].isin(tested), "crop"]:
         crop = Crop.load(path)
-        Crop(255 - crop.volume, ~crop.mask).save(path)
+        Crop(255 - crop.volume, ~crop.mask, crop.rpe - 1).save(path)
     visits = read_table(study.root / PREPARED / "visits.csv")
     visits.loc[visits["patient"].isin(tested), ["t_minus", "t_plus"]] *= 3
     write_table(study.root / PREPARED / "visits.csv", visits)
@@ -207,7 +207,7 @@ def test_a_covariate_that_holds_the_signal_is_used_where_a_table_gives_it(
         eye[[*KEYS, "scan"]].assign(Gene=gene).to_csv("v.csv", index=False)
         outcome = amdprog("risk", "--visits=v.csv", "--json", "--model", study.root / MODEL)
         found[gene] = json.loads(outcome.out)
-    image = ["encoder", "profile", "measurements"]
+    image = ["encoder", "profile", "rpe_profile", "biomarkers", "signs", "measurements"]
     assert [item["inputs"] for item in found[""]] == [image, [*image, "change"]]
     risky, plain = found["risk"][0], found["plain"][0]
     assert risky["inputs"] == [*image, "gene"]

@@ -22,7 +22,7 @@ _MIN_SCANS = 20
 
 
 class Contrast(Section):
-    """The usual `inner_grey` of each training scanner, and how far 95% of the scans lie from it."""
+    """The usual `inner_grey` of each known scanner, and how far 95% of the scans lie from it."""
 
     levels: tuple[float, ...] = (0.45,)
     spread: float = 1.0

@@ -1,24 +1,21 @@
 """The inputs of a whole cohort."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import torch
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from torch import Tensor
 
+from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.inputs.clinical import learn_covariates
 from amdprog.conversion.inputs.contrast import Contrast, inner_grey
 from amdprog.conversion.inputs.input import Design, Known, Record
 from amdprog.conversion.inputs.kinds import INPUTS, from_table
 from amdprog.conversion.inputs.records import records_of
-from amdprog.params import InputName, Params
-from amdprog.retina.crop import Crop
+from amdprog.params import InputName
 from amdprog.tables import Row, rows_of
 
 
@@ -30,13 +27,14 @@ class Vectors:
     design: Design
 
     @classmethod
-    def of(cls, scans: pd.DataFrame, load: Callable[[Path], Crop], params: Params) -> Self:
-        """`load` reads the plain crop in a file."""
+    def of(cls, folds: CrossValidation) -> Self:
+        scans, params, load = folds.scans, folds.params, folds.plain_crop
         rows = rows_of(scans)
         records, names = records_of(rows), [name for name in INPUTS if name in params.ttc.inputs]
         covariates = learn_covariates(records, list(scans["patient"])) * ("clinical" in names)
-        greys = scans["crop"].map(lambda path: inner_grey(load(path), params.crop))
-        design = Design(params.crop, (*covariates,), Contrast.of(greys, scans["scanner"]))
+        untested = folds.visits[(folds.visits["role"] != "ttc") & folds.visits["crop"].notna()]
+        greys = untested["crop"].map(lambda path: inner_grey(load(path), params.crop))
+        design = Design(params.crop, (*covariates,), Contrast.of(greys, untested["scanner"]))
 
         def of_scan(row: Row, record: Record) -> list[NDArray[np.float64]]:
             known = Known(load(row["crop"]), row, record)
