@@ -150,10 +150,10 @@ def test_the_flag_that_is_reported_is_the_one_that_ships(smoke_study):
     )
     assert table["may_have_converted"].equals(table["p_0m"] >= model.scoring.converted_from)
     scans = table.merge(read_table(smoke_study / PREPARED / "visits.csv"), on=KEYS)
-    flagged = scans.groupby("diagnosis")["may_have_converted"].mean()
+    flagged = scans.groupby(scans["diagnosis"] == "nAMD")["may_have_converted"].mean()
     detection = model.card.detection
     assert (detection.sensitivity, 1 - detection.specificity) == pytest.approx(
-        (flagged["nAMD"], flagged["iAMD"])
+        (flagged[True], flagged[False])
     )
 
 
@@ -164,7 +164,7 @@ def test_without_converted_scans_no_output_calls_an_eye_dry(
     study = study_with(smoke_study, tmp_path, {"ttc.head": head})
     visits = read_table(study.root / PREPARED / "visits.csv")
     wet = visits["t_plus"] == 0
-    scan = study.root / "data/simulated/scans" / visits.loc[wet, "scan"].iloc[0]
+    scan = study.root / "data/simulated/scans" / visits.loc[wet, "scan"].dropna().iloc[0]
     visits.loc[wet, ["key", "status"]] = None, "no scan"
     write_table(study.root / PREPARED / "visits.csv", visits)
     train_ttc.run(study)

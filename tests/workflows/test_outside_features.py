@@ -70,7 +70,7 @@ def test_no_table_replaces_another():
 
 
 def test_a_missing_or_blank_row_is_named(evaluate, visits, tmp_path):
-    table = visits[KEYS].assign(x=1.0)
+    table = visits.dropna(subset="scan", ignore_index=True)[KEYS].assign(x=1.0)
     table.loc[1, "x"] = None
     error = evaluate(table[1:]).err
     assert "no features for 2 of" in error
