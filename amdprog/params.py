@@ -201,7 +201,7 @@ class NetworkParams(Section):
     features: PositiveInt = 64
     scaling: Literal["rms", "l2"] = "rms"
     resnet: ResNetParams = ResNetParams()
-    hub: HubModel | None = Field(None, exclude_if=lambda hub: hub is None)
+    hub: HubModel | None = Field(default=None, exclude_if=lambda hub: hub is None)
 
     @property
     def stride(self) -> tuple[int, int, int]:

@@ -28,9 +28,13 @@ def test_the_demo_learns():
 
 
 @pytest.mark.parametrize(
-    ("scan", "spacing"),
-    [("xml-exports/healthy-noisy", None), ("drusen-volume", (3.872, 11.182, 29.82))],
+    ("scan", "spacing", "most"),
+    [
+        ("xml-exports/healthy-noisy", None, 0.05),
+        ("drusen-volume", (3.872, 11.182, 29.82), 0.05),
+        ("xml-exports/drusen", None, 0.15),
+    ],
 )
-def test_the_demo_does_not_take_real_tissue_for_conversion(real_data, scan, spacing):
+def test_the_demo_does_not_take_real_tissue_for_conversion(real_data, scan, spacing, most):
     (eye,) = amdprog.risk(real_data / scan, spacing=spacing, model=CHECKOUT / MODEL)
-    assert eye.already_converted < 0.05
+    assert eye.already_converted < most

@@ -78,7 +78,7 @@ def test_drusen_count_in_the_circles_that_hold_them():
     assert found["drusen_volume_5mm_mm3"] == pytest.approx(2 * dome_mm3, rel=0.05)
 
 
-THICKER = pytest.mark.xfail(strict=True, reason="ours is 13 µm thicker, most over confluent drusen")
+THICKER = pytest.mark.xfail(strict=True, reason="ours is 14 µm thicker, most over confluent drusen")
 
 
 @pytest.mark.parametrize("export", [pytest.param("drusen", marks=THICKER), "healthy-noisy"])

@@ -113,6 +113,7 @@ def test_what_would_fail_in_the_queue_is_refused_before_it(smoke_study, amdprog,
     study = copy_study(smoke_study, Path.cwd() / "study")
     monkeypatch.chdir(study)
     (study / "notes.pyth").write_text("no weights")
+    assert "Name a published encoder" in amdprog("compare", "hub").err
     assert "Give --i3d or --x3d" in amdprog("compare", "video").err
     assert "not the weights of x3d" in amdprog("compare", "--x3d", "notes.pyth").err
     assert "gone.pyth: No such file" in amdprog("compare", "--i3d", "gone.pyth").err
