@@ -1,4 +1,4 @@
-"""Ridge regression for a censored outcome, with its strength chosen by cross-validation.
+"""Ridge regression for a censored outcome, with its strength set by cross-validation.
 
 The likelihood of p(t) = p(0) + (1 − p(0)) f(t) is a product of two parts, detection and forecast,
 and each is a logistic model. So they are fitted apart, by one function.

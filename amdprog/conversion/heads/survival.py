@@ -79,8 +79,8 @@ class SurvivalHead(Head):
 
 def _fitted_by(settings: TtcParams) -> str:
     return (
-        "by ridge regression, with the penalties for detection and for the forecast each chosen "
-        f"by {INNER_FOLDS}-fold cross-validation among the fold's training patients; against the "
+        "by ridge regression, averaged over several penalties by their likelihood in a "
+        f"{INNER_FOLDS}-fold cross-validation among the fold's training patients; against the "
         "penalty, the likelihood's total weight was the number of eyes"
     )
 
