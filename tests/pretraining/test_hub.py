@@ -41,6 +41,7 @@ def test_each_kind_is_rebuilt_from_its_description_alone(tmp_path, kind):
     assert str(tmp_path) not in architecture.model_dump_json()
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_dinov2_gives_each_bscan_the_patches_that_the_library_does(tmp_path):
     crop = CropParams(bscans=2, rows=42, ascans=42)
