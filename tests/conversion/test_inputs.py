@@ -14,9 +14,11 @@ from amdprog.conversion.inputs.kinds import INPUTS
 from amdprog.conversion.inputs.outer_retina import OVER_RPE_UM, OuterRetina
 from amdprog.conversion.inputs.records import records_of
 from amdprog.conversion.labels import Labels
+from amdprog.files import file_sha256
 from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import prepare_scan
+from amdprog.retina.shipped import WEIGHTS
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
 from amdprog.simulation.lesions import Atrophy
@@ -161,3 +163,8 @@ def test_the_cox_baseline_finds_a_known_hazard_and_takes_a_blank_for_the_mean():
     p = cox_forecasts(covariates, Labels.of(scans, frozenset(range(1200))), (0, 12))[:, 1]
     assert p[:2] == pytest.approx(1 - np.exp([-0.12, -0.36]), abs=0.03)
     assert p[0] < p[-1] < p[1]
+
+
+def test_the_weights_behind_the_signs_input_are_those_that_model_files_were_fitted_on():
+    """Other weights give other features. Keep these for such files, under another name."""
+    assert file_sha256(WEIGHTS / "signs.onnx").startswith("6f86844a1b39d7c5")
