@@ -65,7 +65,9 @@ def _thinning(maps: Maps) -> Surface:
 
 def _darkening(maps: Maps) -> Surface:
     """The bright inner layers are missing. Drusen and fluid fill the pit, but leave this sign."""
-    return _dip(maps, maps.inner_brightness) / 0.12
+    dip = _dip(maps, maps.inner_brightness) / 0.12
+    # What runs the whole length of a B-scan is its exposure, and no pit.
+    return np.asarray(dip - np.maximum(np.median(dip, axis=1, keepdims=True), 0))
 
 
 def _tent(maps: Maps) -> Surface:
