@@ -28,7 +28,8 @@ _LEAST_STEP, _LEAST_STEP_UM = 0.25, 3.0
 _TALL_UM = 7000.0
 _OUT_OF_ORDER = "the B-scans are out of order"
 _MIN_BSCANS = 6
-_MIN_WIDTH_UM = 1000.0
+# A narrower scan shows too little to judge, and is refused for its coverage.
+_MIN_WIDTH_UM = 2200.0
 
 
 def sequence_fault(

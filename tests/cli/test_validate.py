@@ -35,7 +35,7 @@ def simulated_clinic(root, eyes):
     """Other eyes under the IDs and sites of the smoke study, with absolute paths."""
     settings = SimulateParams(graded_eyes=eyes, ungraded_eyes=3, follow_up_months=24.0)
     simulate.run(Study(root, Params(seed=77, simulate=settings)))
-    visits = pd.read_csv(root / SIMULATED / "visits.csv")
+    visits = pd.read_csv(root / SIMULATED / "visits.csv").dropna(subset="scan", ignore_index=True)
     return visits.assign(scan=[str(root / SIMULATED / scan) for scan in visits["scan"]])
 
 

@@ -106,7 +106,7 @@ def test_another_method_keeps_the_forecast_and_says_why_there_is_no_morph(
 
 @pytest.mark.slow
 def test_the_papers_sequences_rerun_only_the_cvaes_stages(smoke_study, study):
-    set_params(study, {"forecast.sequences": "disjoint"})
+    set_params(study, {"forecast.sequences": "disjoint", "forecast.min_sequences": 1})
     done = run(study, "dvc", "repro")
     assert stages_run(done) == ["train-forecast", "evaluate-forecast"]
     assert (
