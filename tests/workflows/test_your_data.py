@@ -26,7 +26,7 @@ def contents(folder):
 
 def test_from_a_folder_of_exports_to_a_model(smoke_study, tmp_path):
     source = smoke_study / "data/simulated"
-    truth = read_table(source / "visits.csv")
+    truth = read_table(source / "visits.csv").dropna(subset="scan")
     truth["patient"] = truth["patient"].str.replace("SIM", PLANTED)
     formats = {p: FORMATS[n % len(FORMATS)] for n, p in enumerate(truth["patient"].unique())}
     for n, visit in enumerate(truth.itertuples()):
