@@ -29,7 +29,9 @@ def forecast(p_0m: ArrayLike, p_later: ArrayLike) -> NDArray[np.float64]:
     now, later = np.nan_to_num(np.asarray(p_0m, dtype=float)), np.asarray(p_later, dtype=float)
     with np.errstate(all="ignore"):
         chance = np.where(now == 1, 1, conditional(now, later))
-    return np.asarray(np.clip(chance, 0, 1))
+    # Equal forecasts must tie in a ranking, and the division leaves p(0) in their last digits.
+    digits, exponent = np.frexp(np.clip(chance, 0, 1))
+    return np.asarray(np.ldexp(digits.round(12), exponent))
 
 
 def risk_group(score: ArrayLike, cuts: tuple[float, float]) -> NDArray[np.str_]:

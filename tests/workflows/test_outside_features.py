@@ -46,8 +46,7 @@ def test_the_studys_own_measurements_as_features_give_that_rival_again(
     )
     rivals = json.loads((tmp_path / "out/metrics.json").read_text())["rivals"]
     ours, theirs = (rivals[name]["forecast"] for name in ("features", "measurements"))
-    # Not the AUC: a fold this small may forecast one value for all, which rounding then ranks.
-    assert ours["brier_12m_ci"] == pytest.approx(theirs["brier_12m_ci"], abs=1e-3)
+    assert ours["model_lead_12m_ci"] == pytest.approx(theirs["model_lead_12m_ci"], abs=0.01)
     assert "the outside features" in (tmp_path / "out/index.html").read_text()
     assert not (smoke_study / "data/predictions/features.csv").exists()
 
