@@ -19,7 +19,7 @@ from torch.testing import assert_close
 from amdprog.networks import fused
 from amdprog.networks.blocks import Activation, S3DConv, convolve
 from amdprog.networks.convolutions import Down, Pointwise, Up
-from amdprog.networks.cpu import pixels
+from amdprog.networks.cpu import pixels, strips
 
 KINDS = {
     "planar": lambda channels: S3DConv(channels).convolutions,
@@ -146,3 +146,17 @@ def test_threads_and_forked_processes_may_call_the_kernels(pool, monkeypatch, py
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     code = "import tests.networks.test_fused as tests; tests.serve_threads_and_a_fork()"
     subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, check=True, timeout=170)
+
+
+@pytest.mark.slow
+def test_the_kernels_are_right_at_the_vector_width_that_this_cpu_lacks(pytestconfig):
+    """LLVM builds vectors of any width from those that the CPU has."""
+    features, lanes = ("+avx2", 8) if strips.LANES == 16 else ("+avx2,+avx512f", 16)
+    code = f"""
+import sys, pytest, unittest.mock
+with unittest.mock.patch("numba.core.codegen.get_host_cpu_features", lambda: "{features}"):
+    from amdprog.networks.cpu.strips import LANES
+assert LANES == {lanes}
+sys.exit(pytest.main([r"{__file__}", "-q", "-k", "any_size or same_bits"]))
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, check=True)

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 import torch
 
+from amdprog.networks.cpu.strips import LANES
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
@@ -30,7 +32,7 @@ def compiled(*, reorder_sums: bool = False) -> Callable[[F], F]:
 def kernel(function: F) -> F:
     """A function for `run`, compiled on first use and then kept on disk."""
     # Numba watches only the function's own file, and names what it keeps after the function.
-    function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:12]
+    function.__qualname__ += f"_{LANES}_{hashlib.sha256(_SOURCES).hexdigest()[:12]}"
     dispatcher: Any = _njit(parallel=True, nogil=True, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # No folder can be written to, so each process compiles.
         dispatcher.enable_caching()

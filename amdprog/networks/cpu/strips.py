@@ -1,4 +1,4 @@
-"""A strip is three vectors of eight floats, which compiled code holds in registers.
+"""A strip is three vectors of floats, which compiled code holds in registers.
 
 Numba has no vector type, and LLVM does not find the register blocking of a convolution by itself.
 These few operations are written in LLVM's portable vectors, so they suit any processor. Places are
@@ -12,9 +12,11 @@ from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-LANES = 8
+# As many floats as a register holds. Where it holds four, LLVM uses two for a vector.
+LANES = 16 if "+avx512f" in get_host_cpu_features().split(",") else 8
 STRIP = 3 * LANES
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
