@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
 
-.PHONY: demo check-demo test test-slow test-all lint bench
+.PHONY: demo check-demo test test-slow test-gpu test-all lint bench
 
 demo: $(INSTALLED)
 	dvc repro
@@ -16,6 +16,9 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	pytest -n auto --dist loadfile -m slow
+
+test-gpu: $(INSTALLED)
+	pytest -n auto --maxprocesses 8 -m gpu tests/test_gpu.py
 
 test-all: test test-slow
 

@@ -144,6 +144,11 @@ class CropParams(Section):
     def shape(self) -> tuple[int, int, int]:
         return self.bscans, self.rows, self.ascans
 
+    def voxel_um(self, shape: tuple[int, ...] | None = None) -> tuple[float, ...]:
+        """Along each axis, of the crop's own grid or of another that covers the crop."""
+        sides_um = self.width_mm * 1000, self.depth_um, self.width_mm * 1000
+        return tuple(um / count for um, count in zip(sides_um, shape or self.shape, strict=True))
+
     @property
     def stored_shape(self) -> tuple[int, int, int]:
         """The crop plus the margin that random translations draw on."""
@@ -238,9 +243,13 @@ class Schedule(Section):
             raise ValueError(f"min_rate {self.min_rate} is above max_rate {self.max_rate}.")
         return self
 
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
     def describe(self) -> str:
         return (
-            f"{self.epochs * self.steps_per_epoch:,} steps of Adam with batches of "
+            f"{self.steps:,} steps of Adam with batches of "
             f"{self.batch_size}, a cyclic learning rate from {self.min_rate:.3g} to "
             f"{self.max_rate:.3g} and weight decay {self.weight_decay:.3g}"
         )

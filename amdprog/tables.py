@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from io import IOBase
 from pathlib import Path
-from typing import IO, Any
-
-import pandas as pd
+from typing import IO, TYPE_CHECKING, Any
 
 from amdprog.errors import InputError
 from amdprog.files import atomic
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Row = dict[str, Any]
 # Before the name of each column that `data.covariates` names.
@@ -25,7 +26,7 @@ _TEXT_COLUMNS = (
 )
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Path, table: "DataFrame") -> None:
     with atomic(path) as scratch:
         table.map(_escape).to_csv(scratch, index=False, lineterminator="\n")
 
@@ -47,8 +48,10 @@ def refuse_replacing(path: Path, ours: Sequence[str]) -> None:
         raise InputError(f"{path}: {column} was added to it and would be lost. Name another file.")
 
 
-def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
+def read_table(path: Path | IO[bytes]) -> "DataFrame":
     """Read what `write_table` wrote. IDs and covariates stay text, and `date` is a timestamp."""
+    import pandas as pd  # It is slow to load, and `risk` on a scan reads no table.
+
     covariates = [name for name in pd.read_csv(path, nrows=0) if name.startswith(COVARIATE)]
     if isinstance(path, IOBase):
         path.seek(0)
@@ -58,6 +61,7 @@ def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
         keep_default_na=False,
         na_values=[""],
         float_precision="round_trip",
+        low_memory=False,  # Or each part of a long table would get its own types.
     )
     for name in table.select_dtypes(object):
         table[name] = table[name].map(_unescape)
@@ -66,7 +70,7 @@ def read_table(path: Path | IO[bytes]) -> pd.DataFrame:
     return table
 
 
-def rows_of(table: pd.DataFrame) -> list[Row]:
+def rows_of(table: "DataFrame") -> list[Row]:
     """Plain values, with None for each blank: NaN is true, and unequal to itself."""
     return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 

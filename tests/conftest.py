@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from tests.studies import run
+from tests.studies import ENVIRONMENT, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -60,7 +60,10 @@ def amdprog(capsys, monkeypatch, tmp_path):
     return call
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # The other tests hold a CPU to its promises, such as that a run repeats to the byte.
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ENVIRONMENT["CUDA_VISIBLE_DEVICES"] = "-1"
     # Before torch is imported: workers that each take every core only slow one another.
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ["OMP_NUM_THREADS"] = "1"

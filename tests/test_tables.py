@@ -42,3 +42,12 @@ def test_every_kind_of_blank_becomes_none():
     table = pd.DataFrame({"age": [70.5, None], "date": pd.to_datetime(["2020-03-04", None])})
     full = {"age": 70.5, "date": pd.Timestamp("2020-03-04")}
     assert rows_of(table) == [full, {"age": None, "date": None}]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_table_gets_one_type_for_each_column(tmp_path):
+    """Pandas reads in parts of about a million cells."""
+    table = pd.DataFrame(0, range(6000), [f"c{n}" for n in range(200)]).assign(grade="1")
+    table.loc[len(table) - 1, "grade"] = "GA"
+    write_table(tmp_path / "table.csv", table)
+    assert set(read_table(tmp_path / "table.csv")["grade"]) == {"1", "GA"}

@@ -1,13 +1,17 @@
 """The pairs of visits that pretraining morphs between."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from amdprog.params import DAYS_PER_MONTH
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-def visit_pairs(visits: pd.DataFrame, max_gap_months: float) -> NDArray[np.int64]:
+
+def visit_pairs(visits: "DataFrame", max_gap_months: float) -> NDArray[np.int64]:
     """Positions (pair, earlier and later) of every two visits of one eye within the gap."""
     days = visits["date"].to_numpy("datetime64[D]").astype(np.int64)
     pairs = [np.empty((0, 2), np.int64)]

@@ -164,7 +164,6 @@ class CrossValidation:
                 encode_own = partial(encode, count=1, file=own / "trained")
                 bank = shared(start) if start is starts else views(start, file=own / "start")
                 fold = self._fit(places.give_to(fitter), test, start, mode, bank, encode_own)
-                del bank  # Windows cannot remove a file that is mapped.
                 finished.save(fold)
                 shutil.rmtree(own, ignore_errors=True)
             head = kind.build(Architecture.of(params), params.ttc)

@@ -1,5 +1,6 @@
 """A frozen encoder's features, computed once and kept on disk."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,12 +46,13 @@ class _AllViews(Dataset[Visit]):
 
 @dataclass(frozen=True)
 class FeatureBank:
-    """`stored` is (views, scans, channels + 1, B-scans, depth, A-scans), and ends in R̂.
+    """`file` holds an array of `shape`: (views, scans, channels + 1, B-scans, depth, A-scans).
 
-    View 0 is the plain crop.
+    The last channel is R̂, and view 0 is the plain crop.
     """
 
-    stored: NDArray[np.float32]
+    file: Path
+    shape: tuple[int, ...]
 
     @classmethod
     @torch.no_grad()
@@ -71,30 +73,35 @@ class FeatureBank:
         checkpoint = Checkpoint(file.with_suffix(".pt"))
         if not file.exists():
             checkpoint.file.unlink(missing_ok=True)
-        saved = checkpoint.load()
-        done, stored = 0, None
-        if saved:
-            done, stored = saved["done"], mapped_array(file, np.float32, saved["shape"])
+        saved = checkpoint.load() or {"done": 0, "shape": None}
+        done, shape = saved["done"], saved["shape"]
 
-        size = max(1, _VOXELS_PER_BATCH // int(np.prod(views.crop.shape)))
+        size = max(1, _VOXELS_PER_BATCH // math.prod(views.crop.shape))
         batches = loader(_AllViews(crops, views, seed), range(done, total), size, device)
         for batch in progress(batches, label, len(batches)):
             volume, mask = (part.to(device) for part in batch)
-            features = encoder(volume)
+            # A GPU would round to TF32, and `risk` must find the same features on a CPU.
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                features = encoder(volume)
             block = torch.cat([features, retina_share(mask, features)[:, None]], dim=1)
-            if stored is None:
-                stored = mapped_array(file, np.float32, (total, *block.shape[1:]))
+            if shape is None:
+                shape = mapped_array(file, np.float32, (total, *block.shape[1:])).shape
+            stored = np.memmap(file, np.float32, "r+", shape=shape)
             stored[done : done + len(block)] = block.cpu()
             done += len(block)
-            if checkpoint.due:
+            if checkpoint.due or done == total:  # At the end, for readers on other machines.
                 stored.flush()
-                checkpoint.save({"done": done, "shape": stored.shape})
-        assert stored is not None
-        return cls(stored.reshape(count, len(crops), *stored.shape[1:]))
+                checkpoint.save({"done": done, "shape": shape})
+        return cls(file, (count, len(crops), *shape[1:]))
+
+    @property
+    def stored(self) -> NDArray[np.float32]:
+        """Mapped anew for each use: one mapping would keep all that it has read in memory."""
+        return np.memmap(self.file, np.float32, "r", shape=self.shape)
 
     @property
     def views(self) -> int:
-        return len(self.stored)
+        return self.shape[0]
 
     def example(self, view: int, row: int) -> tuple[Tensor, Tensor]:
         block = torch.tensor(self.stored[view, row])
@@ -123,5 +130,5 @@ class FeatureBank:
         return torch.from_numpy(self.stored[view, rows, :-1])
 
     def _chunks(self, rows: Rows) -> list[slice]:
-        size = max(1, _FEATURES_PER_CHUNK // self.stored[0, 0].size)
+        size = max(1, _FEATURES_PER_CHUNK // math.prod(self.shape[2:]))
         return [slice(start, start + size) for start in range(0, len(rows), size)]

@@ -1,17 +1,18 @@
 """The scans of one part of a fold, with what is known of their conversion."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from amdprog.cohort.outcomes import outcome_at
 from amdprog.evaluation.discrimination import auc
 from amdprog.params import HORIZONS_MONTHS
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 HORIZONS = torch.tensor(HORIZONS_MONTHS, dtype=torch.float64)
 INNER_FOLDS = 4
@@ -34,7 +35,9 @@ class Labels:
     parts: NDArray[np.intp]
 
     @classmethod
-    def of(cls, scans: pd.DataFrame, patients: frozenset[str]) -> Self:
+    def of(cls, scans: "DataFrame", patients: frozenset[str]) -> Self:
+        from amdprog.cohort.outcomes import outcome_at  # It loads pandas, which `risk` avoids.
+
         rows = np.flatnonzero(scans["patient"].isin(patients))
         part = scans.iloc[rows]
         return cls(
@@ -52,7 +55,7 @@ class Labels:
         return float("nan") if np.isnan(aucs).all() else float(np.nanmean(aucs))
 
 
-def _parts(scans: pd.DataFrame) -> NDArray[np.intp]:
+def _parts(scans: "DataFrame") -> NDArray[np.intp]:
     """Patients are dealt out in the order of their longest time to conversion, which stratifies."""
     waits = scans["t_plus"].groupby(scans["patient"]).transform("max")
     return np.asarray(scans.groupby([waits, scans["patient"]]).ngroup() % INNER_FOLDS)

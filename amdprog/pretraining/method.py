@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
@@ -27,6 +26,9 @@ from amdprog.training.loop import Epoch
 from amdprog.training.steps import Examples, Objective
 from amdprog.training.views import Views
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 @dataclass(frozen=True)
 class Part:
@@ -38,7 +40,7 @@ class Part:
     gaps_months: list[float]
 
     @classmethod
-    def of(cls, visits: pd.DataFrame, role: str, max_gap_months: float) -> Self:
+    def of(cls, visits: "DataFrame", role: str, max_gap_months: float) -> Self:
         visits = visits[visits["role"] == role]
         crops, pairs = visits["crop"].to_numpy(), visit_pairs(visits, max_gap_months)
         # Rows that name the same scan have nothing to teach.
@@ -67,7 +69,7 @@ class Run:
     """
 
     study: Study
-    visits: pd.DataFrame
+    visits: "DataFrame"
     scratch: Path
     train: Callable[[Objective, Examples, Schedule], Epoch]
 

@@ -98,7 +98,7 @@ class TwinsObjective(PretextObjective):
     def __init__(self, loss: Loss, resnet: ResNetParams, width: int, held_out: HeldOut) -> None:
         super().__init__(BScanEncoder(resnet), held_out)
         # The libraries change tensors in place through masks, which the compiler cannot follow.
-        self.loss = partial(_uncompiled, loss)
+        self.loss = partial(processes.uncompiled, loss)
         self.projector = nn.Sequential(nn.Flatten())
         for inputs in (resnet.features, width):
             self.projector.extend([nn.Linear(inputs, width), nn.BatchNorm1d(width), nn.ReLU()])
@@ -109,11 +109,6 @@ class TwinsObjective(PretextObjective):
         first, second = (processes.gathered(self.projector(self.encoder(x)).float()) for x in views)
         with torch.autocast(first.device.type, enabled=False):
             return {"loss": self.loss(first, second)}
-
-
-def _uncompiled(loss: Loss, first: Tensor, second: Tensor) -> Tensor:
-    # Not as a decorator, which would load the compiler in every command.
-    return cast(Tensor, torch.compiler.disable(loss)(first, second))  # type: ignore[no-untyped-call]
 
 
 def barlow_loss(first: Tensor, second: Tensor) -> Tensor:

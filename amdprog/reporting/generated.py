@@ -79,7 +79,7 @@ def save_nifti(path: Path, volume: Image, crop: CropParams, trained_on: str) -> 
     import nibabel
 
     grey = np.rint((volume.T + 1) * 127.5).astype(np.uint8)
-    voxel_mm = np.divide([crop.width_mm, crop.depth_um / 1000, crop.width_mm], grey.shape)
+    voxel_mm = np.divide(crop.voxel_um(grey.shape), 1000)
     image: Any = nibabel.Nifti1Image(grey, np.diag([*voxel_mm, 1]))  # type: ignore[no-untyped-call]
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = notice(trained_on)

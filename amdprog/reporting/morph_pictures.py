@@ -43,10 +43,7 @@ class MorphPictures:
         return telling_bscans((self.frames.volumes[-1] - self.frames.volumes[0]) * self.later.mask)
 
     def save_strip(self, path: Path) -> None:
-        # Made from both ends, the last frame is the later scan itself.
-        shown = len(self.frames.rhos) - np.allclose(
-            self.frames.volumes[-1], self.later_volume, atol=0.01
-        )
+        shown = len(self.frames.rhos) - self.frames.from_both_ends
         between = (f"ρ = {rho:.2f}" for rho in self.frames.rhos[1:shown])
         titles = ["Earlier scan (ρ = 0)", *between, "Later scan"]
         volumes = [*self.frames.volumes[:shown], self.later_volume]

@@ -73,7 +73,7 @@ def crop(
         places_um = transform[:, :2] @ places_um + transform[:, 2:]
     pitch_um, field = field_pitch_um(scan), np.array(layers.bm.shape)
     places = places_um / pitch_um[:, None] + fovea_position(retina)[:, None]
-    voxel_um = _voxel_um(settings, settings.shape)
+    voxel_um = np.array(settings.voxel_um())
 
     # Only the columns that some voxel touches are flattened.
     widths = voxel_um[::2] / pitch_um
@@ -114,7 +114,7 @@ def uncrop(values: Floats, retina: Retina, settings: CropParams) -> NDArray[np.f
     """
     scan, bm = retina.scan, retina.layers.bm
     axial_um, depth = scan.spacing.axial_um, scan.pixels.shape[1]
-    voxel_um, pitch_um = _voxel_um(settings, values.shape), field_pitch_um(scan)
+    voxel_um, pitch_um = np.array(settings.voxel_um(values.shape)), field_pitch_um(scan)
     size = np.array(values.shape[::2])
     places = np.indices(bm.shape).reshape(2, -1).T - fovea_position(retina)
     places = places * pitch_um / voxel_um[::2] + size / 2
@@ -148,20 +148,14 @@ def fovea_position(retina: Retina) -> Floats:
     return np.array([retina.fovea.bscan, retina.fovea.ascan])
 
 
-def _voxel_um(settings: CropParams, shape: tuple[int, ...]) -> Floats:
-    width_um = settings.width_mm * 1000
-    return np.asarray(np.divide([width_um, settings.depth_um, width_um], shape))
-
-
 def _voxel_centres_um(settings: CropParams, margin: bool) -> list[Floats]:
     """For each axis of the crop, how far its voxels lie from where BM passes under the fovea."""
     half_um = settings.width_mm * 500
     starts_um = -half_um, settings.below_bm_um - settings.depth_um, -half_um
     counts = settings.stored_shape if margin else settings.shape
-    steps_um = _voxel_um(settings, settings.shape)
     return [
         start_um + (np.arange(count) - (centre.start if margin else 0) + 0.5) * step_um
         for start_um, count, centre, step_um in zip(
-            starts_um, counts, settings.centre, steps_um, strict=True
+            starts_um, counts, settings.centre, settings.voxel_um(), strict=True
         )
     ]

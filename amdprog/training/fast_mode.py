@@ -18,6 +18,8 @@ from amdprog.training import processes
 # As shares of float32's loss and of its gradient's length. Rounding to bfloat16 stays below them,
 # and a wrong kernel gives a gradient that has little to do with the right one.
 _LOSS_TOLERANCE, _GRADIENT_TOLERANCE = 0.05, 0.3
+# Compiling takes minutes, which a shorter run does not win back.
+STEPS_WORTH_COMPILING = 5000
 
 _Step = tuple[Tensor, Tensor]
 """The loss, and the gradients as one vector."""
@@ -62,7 +64,7 @@ def why_uncompiled(device: torch.device) -> str | None:
 
 
 def checked_mode(
-    objective: nn.Module, device: torch.device, draw: Callable[[], Sequence[Tensor]]
+    objective: nn.Module, device: torch.device, draw: Callable[[], Sequence[Tensor]], steps: int
 ) -> Mode:
     """The fastest mode that, in every process, gives float32's step on the batch from `draw`."""
     plain = Mode(objective)
@@ -70,7 +72,7 @@ def checked_mode(
         return plain
     torch.backends.cudnn.benchmark = True
     batch = draw()
-    mode, found = _fast_step(objective, batch)
+    mode, found = _fast_step(objective, batch, steps)
     try:
         fault = _difference(found, _try_step(plain, batch))
     except torch.OutOfMemoryError:
@@ -83,19 +85,24 @@ def checked_mode(
     return plain
 
 
-def _fast_step(objective: nn.Module, batch: Sequence[Tensor]) -> tuple[Mode, _Step]:
-    if not (reason := why_uncompiled(batch[0].device)):
-        try:
-            # The compiler's own random numbers would differ from those of the step in float32.
-            module = torch.compile(objective, dynamic=False, options={"fallback_random": True})
-            assert isinstance(module, nn.Module)
-            mode = Mode(module, bfloat16=True, compiled=True)
-            return mode, _try_step(mode, batch)
-        except Exception as error:  # The compiler's errors have no common class.
-            cause = str(error).strip().partition("\n")[0]
-            reason = f"compiling failed ({type(error).__name__}: {cause})"
-    _say(f"Warning: training without torch.compile, because {reason}.")
+def _fast_step(objective: nn.Module, batch: Sequence[Tensor], steps: int) -> tuple[Mode, _Step]:
+    if steps >= STEPS_WORTH_COMPILING:
+        if not (reason := why_uncompiled(batch[0].device)):
+            try:
+                return _compiled_step(objective, batch)
+            except Exception as error:  # The compiler's errors have no common class.
+                cause = str(error).strip().partition("\n")[0]
+                reason = f"compiling failed ({type(error).__name__}: {cause})"
+        _say(f"Warning: training without torch.compile, because {reason}.")
     mode = Mode(objective, bfloat16=True)
+    return mode, _try_step(mode, batch)
+
+
+def _compiled_step(objective: nn.Module, batch: Sequence[Tensor]) -> tuple[Mode, _Step]:
+    # The compiler's own random numbers would differ from those of the step in float32.
+    module = torch.compile(objective, dynamic=False, options={"fallback_random": True})
+    assert isinstance(module, nn.Module)
+    mode = Mode(module, bfloat16=True, compiled=True)
     return mode, _try_step(mode, batch)
 
 

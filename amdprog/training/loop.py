@@ -71,7 +71,7 @@ def train(
         checkpoint: The file to save to, and to resume from if it is there.
         small: Train in this process alone, in float32 and without compiling.
     """
-    steps = schedule.epochs * schedule.steps_per_epoch
+    steps = schedule.steps
     store = Checkpoint(checkpoint) if checkpoint else None
     saved = store.load() if store else None
     job = Job(objective, examples, schedule, seed, small)

@@ -5,7 +5,7 @@ The others wait for its orders, and take their share of each step.
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
@@ -28,12 +28,16 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
+def uncompiled(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Call it outside any compiled graph. A decorator would load the compiler in every command."""
+    return torch.compiler.disable(function)(*tensors)  # type: ignore[no-any-return, no-untyped-call]
+
+
 def gathered(rows: Tensor) -> Tensor:
     """Every process's rows, for a loss that all compute alike. The leader validates alone."""
     if count() == 1 or not torch.is_grad_enabled():
         return rows
-    # Not as a decorator, which would load the compiler in every command.
-    return torch.compiler.disable(_gather)(rows)  # type: ignore[no-any-return, no-untyped-call]
+    return uncompiled(_gather, rows)
 
 
 def _gather(rows: Tensor) -> Tensor:

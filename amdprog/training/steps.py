@@ -94,8 +94,7 @@ class Stepper:
         if job.optimiser_state:
             self.optimiser.load_state_dict(job.optimiser_state)
         first = job.start * schedule.batch_size + processes.rank()
-        end = schedule.epochs * schedule.steps_per_epoch * schedule.batch_size
-        own = range(first, end, self.processes)
+        own = range(first, schedule.steps * schedule.batch_size, self.processes)
 
         def first_batch() -> list[Tensor]:
             batch = default_collate([job.draws[index] for index in own[:share]])
@@ -103,7 +102,7 @@ class Stepper:
 
         self.mode = Mode(job.objective)
         if own and not job.small:
-            self.mode = checked_mode(job.objective, self.device, first_batch)
+            self.mode = checked_mode(job.objective, self.device, first_batch, schedule.steps)
         if self.processes > 1:
             # Flat kernels' gradients differ in the stride of an axis of length 1.
             warnings.filterwarnings("ignore", "Grad strides do not match")

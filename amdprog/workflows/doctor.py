@@ -61,9 +61,8 @@ def speed_facts(params: Params) -> dict[str, str]:
         step_s = _step_s(stepper)
     except torch.OutOfMemoryError:
         return {"One step": "Does not fit in the GPU's memory"}
-    steps = schedule.epochs * schedule.steps_per_epoch
-    hours = steps * step_s / 3600
-    estimate = f"About {hours:,.1f} hours for {steps:,} steps"
+    hours = schedule.steps * step_s / 3600
+    estimate = f"About {hours:,.1f} hours for {schedule.steps:,} steps"
     if stepper.device.type == "cpu" and hours > params.max_cpu_hours:
         estimate += f", which is over the {params.max_cpu_hours:g} of max_cpu_hours. Use a GPU"
     return {"One step": f"{1000 * step_s:,.0f} ms, in {stepper.mode}", "Pretraining": estimate}

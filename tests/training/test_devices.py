@@ -31,6 +31,7 @@ def compile_with(monkeypatch, **fixed):
     """The `options` are for the default backend."""
     real = partial(torch.compile, **fixed)
     monkeypatch.setattr(torch, "compile", lambda module, options, **rest: real(module, **rest))
+    monkeypatch.setattr(fast_mode, "STEPS_WORTH_COMPILING", 0)
     torch.compiler.reset()
 
 

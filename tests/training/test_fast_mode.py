@@ -38,6 +38,7 @@ def start(objective, **options):
 @pytest.fixture(autouse=True)
 def _fast(monkeypatch):
     monkeypatch.setattr(fast_mode, "why_float32", lambda device: None)
+    monkeypatch.setattr(fast_mode, "STEPS_WORTH_COMPILING", SCHEDULE.steps)
     monkeypatch.setattr(torch, "compile", lambda module, **options: module)
     with seeded(0):
         yield
@@ -47,7 +48,7 @@ def test_a_sound_fast_mode_is_used_and_its_check_leaves_no_trace(capsys):
     objective = Small()
     state, generator = deepcopy(objective.state_dict()), torch.get_rng_state()
     batch = [torch.arange(12.0).view(4, 3).sin()]
-    mode = fast_mode.checked_mode(objective, torch.device("cpu"), lambda: batch)
+    mode = fast_mode.checked_mode(objective, torch.device("cpu"), lambda: batch, SCHEDULE.steps)
     assert str(mode) == "bfloat16, compiled"
     torch.testing.assert_close(objective.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), generator)
@@ -90,6 +91,12 @@ def test_a_failed_compile_goes_on_uncompiled_with_one_line(monkeypatch, capsys, 
         "(RuntimeError: no Python.h)."
     ]
     assert stepper.step()["loss"].isfinite()
+
+
+def test_a_short_run_is_not_compiled_and_that_is_no_fault(monkeypatch, capsys):
+    monkeypatch.setattr(fast_mode, "STEPS_WORTH_COMPILING", SCHEDULE.steps + 1)
+    assert str(start(Small()).mode) == "bfloat16"
+    assert not capsys.readouterr().err
 
 
 def test_compiling_needs_triton_and_a_c_compiler(monkeypatch):

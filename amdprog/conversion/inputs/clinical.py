@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from amdprog.conversion.inputs.input import Covariate, Design, Input, Known, Record
 from amdprog.evaluation.resampling import Floats
@@ -41,7 +40,11 @@ def encoded(covariate: Covariate, record: Record) -> Floats:
 
 
 def _number(text: str | None) -> float:
-    return float(pd.to_numeric(text or "", errors="coerce"))
+    if not text:
+        return np.nan
+    from pandas import to_numeric  # Only a visits table gives text, and has loaded it by now.
+
+    return float(to_numeric(text, errors="coerce"))
 
 
 def _clinical(known: Known, design: Design) -> Floats:

@@ -40,10 +40,7 @@ class OuterRetina:
                 "The crops are from an earlier version. Run `amdprog preprocess` again."
             )
         settings = design.crop
-        row_um, column_um = (
-            settings.depth_um / settings.rows,
-            settings.width_mm * 1000 / settings.ascans,
-        )
+        _, row_um, column_um = settings.voxel_um()
         sizes = np.maximum(np.rint([1, ROW_UM / row_um, COLUMN_UM / column_um]), 1).astype(int)
         grey = ndimage.uniform_filter(design.grey(crop), sizes)[..., :: sizes[2]]
         rpe = crop.rpe[:, None, :: sizes[2]].astype(float)

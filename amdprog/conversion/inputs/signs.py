@@ -18,7 +18,7 @@ _MAX_BSCANS = 8
 def _signs(known: Known, design: Design) -> Floats:
     """The logit and the features: each one's mean over the B-scans, and its highest value."""
     crop = design.crop
-    row_um, column_um = crop.depth_um / crop.rows, crop.width_mm * 1000 / crop.ascans
+    _, row_um, column_um = crop.voxel_um()
     rows = crop.rows - 0.5 + ((np.arange(ROWS) - _BM_ROW) * AXIAL_UM - crop.below_bm_um) / row_um
     columns = np.arange(0, crop.ascans - 1, LATERAL_UM / column_um)
     down = averaging((rows,), np.array([AXIAL_UM / row_um]), (crop.rows,))

@@ -18,13 +18,17 @@ Volume = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Frames:
-    """A volume for each ρ, and the whole morph's `movement_um` and `added`, within the retina."""
+    """A volume for each ρ, and the whole morph's `movement_um` and `added`, within the retina.
+
+    If they are made `from_both_ends`, the volume at ρ = 1 is the later scan itself.
+    """
 
     rhos: Sequence[float]
     volumes: list[Volume]
     movement_um: Volume
     added: Volume
     crop: CropParams
+    from_both_ends: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Morphing:
     def frames(self, rhos: Sequence[float], back: "Morphing | None" = None) -> Frames:
         """With the morph `back` from the later scan, the frames are made from both ends."""
         volumes = [self.meeting(back, rho) if back else self.volume(rho) for rho in rhos]
-        return Frames(rhos, volumes, self.movement_um() * self.mask(1), self.added(1), self.crop)
+        movement_um = self.movement_um() * self.mask(1)
+        return Frames(rhos, volumes, movement_um, self.added(1), self.crop, back is not None)
 
     def part(self, rho: float) -> Morph:
         """The morph to F + ρ (F' − F).
@@ -77,7 +82,6 @@ class Morphing:
 
     def movement_um(self) -> Volume:
         """(3, ...): how far the tissue has come along each axis. D points back to where it was."""
-        shape, width_um = np.array(self.crop.shape), 1000 * self.crop.width_mm
-        half_span_um = np.array([width_um, self.crop.depth_um, width_um]) * (shape - 1) / shape / 2
+        half_span_um = (np.array(self.crop.shape) - 1) / 2 * self.crop.voxel_um()
         movement = -self.whole.displacement[0].cpu().numpy() * half_span_um[:, None, None, None]
         return np.asarray(movement, np.float32)

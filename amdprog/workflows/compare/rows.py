@@ -23,7 +23,6 @@ _PRETRAINING = [method for method in METHODS if method not in (*ZOO_FILES, "hub"
 _MODES = {"frozen": "frozen", "finetune": "fine-tuned"}
 _WITH_RIVAL = {"ttc.untrained_rival": True}
 _SEEDS = 3
-_FROZEN_PAIR: tuple[MethodName, ...] = ("morph", "hub")
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,6 @@ class Row:
     predictions: str = "model"
 
 
-_DEFAULT = Setup("default", changes={"ttc.head": "survival", **_WITH_RIVAL})
-
-
 def rows(seed: int) -> list[Row]:
     return [*_table_1(), *_table_2(), *_seeds(seed), *_hub()]
 
@@ -84,7 +80,8 @@ def _table_1() -> Iterator[Row]:
         yield row(label, Setup(name, changes=changes), "ablations")
     for method in ZOO_FILES:
         yield row(METHODS[method].label, Setup(method, method, "finetune"), "video")
-    yield row("amdprog's default: survival head", _DEFAULT, "starts")
+    default = Setup("default", changes={"ttc.head": "survival", **_WITH_RIVAL})
+    yield row("amdprog's default: survival head", default, "starts")
 
 
 def _table_2() -> Iterator[Row]:
@@ -109,6 +106,7 @@ def _seeds(first: int) -> Iterator[Row]:
 def _hub() -> Iterator[Row]:
     """A published encoder against Morph-SSL, each frozen and as the survival head's only input."""
     alone = {"ttc.head": "survival", "ttc.inputs": ("encoder",)}
-    morph, hub = (Setup(f"{method}-alone", method, changes=alone) for method in _FROZEN_PAIR)
+    morph = Setup("morph-alone", "morph", changes=alone)
+    hub = Setup("hub-alone", "hub", changes=alone)
     for setup in (morph, hub):
         yield Row("hub", "", METHODS[setup.method].label, setup, morph, frozenset({"hub"}))
