@@ -62,8 +62,9 @@ def risk(
             "Name a table with --visits, or use the IDs in the headers with --ids."
         )
 
-    from amdprog.predict.examining import covariates_of, crop_of, examine_all
-    from amdprog.study import find_model
+    with quick_imports():
+        from amdprog.predict.examining import covariates_of, crop_of, examine_all
+        from amdprog.study import find_model
 
     found, passed_over = scan_options.find_given(
         scans,

@@ -1,7 +1,10 @@
 """Mapping a function over this machine's cores, or over a cluster."""
 
+import multiprocessing
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -55,6 +58,8 @@ def ahead(
     cores = min(cpu_count(), _AHEAD)
     if cores == 1 or len(tasks) < (1 if at_once else _AHEAD):
         return map(function, tasks)
+    if len(tasks) == 1 and sys.platform == "linux":
+        return _in_a_fork(function, tasks[0], label)
     size, waiter = max(cores, _AHEAD // 2), ThreadPoolExecutor(1)
 
     def start(first: int) -> Future[list[Result]]:
@@ -71,12 +76,37 @@ def ahead(
     return results(start(0))
 
 
+def _in_a_fork(function: Callable[[Task], Result], task: Task, label: str) -> Iterator[Result]:
+    """It has the modules already, where a worker would take longer to import them than to work."""
+    context = multiprocessing.get_context("fork")
+    receiving, sending = context.Pipe(duplex=False)
+
+    def work() -> None:
+        receiving.close()  # So that sending fails, and does not wait, if the parent was killed.
+        with suppress(BrokenPipeError, KeyboardInterrupt):
+            sending.send(function(task))
+
+    def result() -> Iterator[Result]:
+        with receiving, _explaining_a_kill(label, EOFError, OSError):
+            yield receiving.recv()
+
+    with sending:
+        context.Process(target=work, daemon=True).start()
+    return result()
+
+
 def _on_cores(
     function: Callable[[Task], Result], tasks: Sequence[Task], label: str, cores: int
 ) -> Iterator[Result]:
-    try:
+    with _explaining_a_kill(label, BrokenExecutor):
         yield from Parallel(n_jobs=cores, return_as="generator")(map(delayed(function), tasks))
-    except BrokenExecutor as error:
+
+
+@contextmanager
+def _explaining_a_kill(label: str, *signs: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except signs as error:
         raise InputError(
             f"{label}: a worker was killed, most likely for lack of memory. Run again on fewer "
             "cores, for example with LOKY_MAX_CPU_COUNT=2."
