@@ -96,23 +96,28 @@ def baseline_ms(params, pairs, count):
 
 def train(params, pairs, steps, *, plain):
     """Metrics of one epoch. Both precisions start from the same weights and see the same pairs."""
-    schedule = params.pretrain.model_copy(update={"epochs": 1, "steps_per_epoch": steps})
+    schedule = params.pretrain.model_copy(update={"steps_per_epoch": steps})
+    started = time.perf_counter()
     with seeded(0), patch.dict(os.environ, {PLAIN_SWITCH: str(int(plain))}):
         objective = MorphObjective(MorphNetwork(params.network), schedule, pairs)
         stepper = Stepper(Job(objective, pairs, schedule, seed=0))
-    losses, sixth = [], steps // 6
+    start_s, losses, sixth = time.perf_counter() - started, [], steps // 6
 
     def step():
         losses.append(stepper.step()["loss"])
 
-    # The first third compiles, and uses up the batches that were loaded meanwhile.
+    # The first third uses up the batches that were loaded meanwhile.
     milliseconds(step, 2 * sixth)
+    if on_gpu := torch.cuda.is_available():
+        torch.cuda.reset_peak_memory_stats()
     step_ms, busy = milliseconds(step, 3 * sixth), busy_share(step, sixth)
     return {
         "accelerated": stepper.mode.bfloat16,
         "compiled": stepper.mode.compiled,
         "step_ms": round(step_ms, 1),
         "busy": round(busy, 3),
+        "peak_gb": round(torch.cuda.max_memory_allocated() / 1e9, 2) if on_gpu else None,
+        "start_s": round(start_s),
         "first_loss": torch.stack(losses[:sixth]).mean().item(),
         "last_loss": torch.stack(losses[-sixth:]).mean().item(),
     }

@@ -1,42 +1,38 @@
-"""How time and memory grow from the demo's cohort to ten times it. It needs 4 GB of disk.
+"""How time and memory grow from the demo's cohort to ten times it. It needs 8 GB of disk.
 
-python -m benchmarks.growth
+python -m benchmarks.growth FOLDER
 
-`evaluate` scores the oracle's predictions, so that no network needs training.
+Pretraining takes the same steps for any cohort, so here it is cut short.
 """
 
-import csv
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from amdprog.profiles import params_text
 from benchmarks.processes import measure
 
+STAGES = "simulate", "preprocess", "register", "pretrain", "train-ttc", "evaluate"
 
-def costs(root, factor):
-    measure("amdprog", "init", root, "--profile", "demo")
-    params = (root / "params.yaml").read_text()
-    for name, eyes in ((" graded_eyes", 200), ("ungraded_eyes", 50)):
-        params = params.replace(f"{name}: {eyes}", f"{name}: {eyes * factor}")
-    (root / "params.yaml").write_text(params)
-    found = {
-        stage: measure("amdprog", stage, folder=root)
-        for stage in ("simulate", "preprocess", "register")
-    }
-    with (root / "data/simulated/truth/oracle.csv").open() as oracle:
-        rows = [[*row[:6], "0" if n else "p_0m"] for n, row in enumerate(csv.reader(oracle))]
-    (root / "oracle.csv").write_text("\n".join(map(",".join, rows)))
-    tables = "--visits", "data/simulated/visits.csv", "--predictions", "oracle.csv"
-    return found | {
-        "evaluate": measure("amdprog", "evaluate", *tables, "--out", "out", folder=root)
-    }
+
+def new_study(root, factor):
+    root.mkdir(parents=True)
+    eyes = {"graded_eyes": 200 * factor, "ungraded_eyes": 50 * factor}
+    changes = {"simulate": eyes, "pretrain": {"epochs": 1, "steps_per_epoch": 10}}
+    (root / "params.yaml").write_text(params_text("demo", changes))
+    return root
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        small, large = (costs(Path(folder, str(factor)), factor) for factor in (1, 10))
-    for stage, (seconds, peak_gb, _) in small.items():
-        grown = large[stage]
-        print(
-            f"{stage:11}{seconds:.0f} s to {grown.seconds:.0f} s (×{grown.seconds / seconds:.1f}), "
-            f"{peak_gb:.2f} GB to {grown.peak_gb:.2f} GB (×{grown.peak_gb / peak_gb:.1f})"
-        )
+    studies = [new_study(Path(sys.argv[1], f"times-{factor}"), factor) for factor in (1, 10)]
+    for stage in STAGES:
+        small, large = (measure("amdprog", stage, folder=root) for root in studies)
+        changes = [
+            f"{getattr(small, cost):.{digits}f} to {getattr(large, cost):.{digits}f} {unit} "
+            f"(×{getattr(large, cost) / getattr(small, cost):.1f})"
+            for cost, digits, unit in (
+                ("seconds", 0, "s"),
+                ("cpu_seconds", 0, "s of CPU"),
+                ("peak_gb", 2, "GB"),
+            )
+        ]
+        print(f"{stage:11}", ", ".join(changes), flush=True)

@@ -10,6 +10,7 @@ class Cost(NamedTuple):
     """`peak_gb` is that of the largest single process."""
 
     seconds: float
+    cpu_seconds: float
     peak_gb: float
     printed: str
 
@@ -23,4 +24,5 @@ def measure(*command, folder=None):
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"{command} failed")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, printed)
+    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return Cost(seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e9, printed)

@@ -1,13 +1,14 @@
 """`make bench`: the plain network against ours, each in its own process. Use an idle machine."""
 
 import json
-import os
 import sys
 import timeit
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+from joblib import cpu_count
 
 from benchmarks.processes import measure
 
@@ -61,11 +62,17 @@ def time_preprocessing(folder):
     print(*(median(timeit.repeat(work, number=1, repeat=5)) for work in both))
 
 
-def measure_copies(folder, copies):
-    (batch := folder / f"batch-{copies}").mkdir()
+def on_copies(command, folder, copies, *options):
+    (batch := folder / f"{command}-{copies}").mkdir()
     for number in range(copies):
         (batch / f"{number}.vol").hardlink_to(folder / "scan.vol")
-    return measure("amdprog", "measure", str(batch), "--csv", f"{batch}.csv")
+    return measure("amdprog", command, batch, "--csv", f"{batch}.csv", *options)
+
+
+def in_a_batch(command, folder, *options):
+    """A scan's seconds, and the peak memory. The difference of two batches leaves out starting."""
+    few, many = (on_copies(command, Path(folder), copies, *options) for copies in BATCHES)
+    return (many.seconds - few.seconds) / (BATCHES[1] - BATCHES[0]), many.peak_gb
 
 
 def main():
@@ -77,16 +84,16 @@ def main():
     with TemporaryDirectory() as folder:
         # In other processes, since a child's peak memory starts from its parent's.
         itself("write_inputs", folder)
-        command = "amdprog", "risk", f"{folder}/scan.vol", "--model", f"{folder}/model.safetensors"
+        model = "--model", f"{folder}/model.safetensors"
+        command = "amdprog", "risk", f"{folder}/scan.vol", *model
         runs = [(network("encoder", "plain", 0), measure(*command)) for _ in range(3)]
         seconds["preprocess"] = [*map(float, itself("time_preprocessing", folder).printed.split())]
-        few, many = (measure_copies(Path(folder), copies) for copies in BATCHES)
-    # The difference between two batches leaves out starting up.
-    a_scan = (many.seconds - few.seconds) / (BATCHES[1] - BATCHES[0])
-    seconds["measure"] = [seconds["preprocess"][0], a_scan]
+        measure_s, measure_gb = in_a_batch("measure", folder)
+        seconds["risk_folder"] = [seconds["encoder"][0], in_a_batch("risk", folder, *model)[0]]
+    seconds["measure"] = [seconds["preprocess"][0], measure_s]
     seconds["risk"] = [median(run.seconds for run in side) for side in zip(*runs, strict=True)]
     results = {
-        "cores": os.cpu_count(),
+        "cores": cpu_count(),
         "speedup": {work: round(plain / ours, 2) for work, (plain, ours) in seconds.items()},
         "seconds": {
             work: {"baseline": round(plain, 3), "amdprog": round(ours, 3)}
@@ -94,7 +101,7 @@ def main():
         },
         "peak_gb": {
             "risk": round(max(ours.peak_gb for _, ours in runs), 2),
-            "measure": round(many.peak_gb, 2),
+            "measure": round(measure_gb, 2),
             "paper_step": round(network("paper_step", "tuned", 0).peak_gb, 2),
         },
     }
