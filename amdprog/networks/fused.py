@@ -112,7 +112,7 @@ class _Convolve(Function):
     def backward(ctx: Any, by_out: Tensor) -> tuple[Tensor | None, ...]:
         x, *tensors = ctx.saved_tensors
         gains, _, weights = _arrays(tensors)
-        by_x = torch.zeros_like(x)
+        by_x = torch.empty_like(x)
         flat, flat_by_out, flat_by_x = _flat(x), _flat(by_out.contiguous()), _flat(by_x)
         by_affine = np.empty((len(weights), *flat.shape[:3], 2), np.float32)
         by_weights = []
@@ -120,7 +120,7 @@ class _Convolve(Function):
             trains = ctx.needs_input_grad[5 + 3 * n]
             turned, by_tasks = _for_tasks(flat, branch, trains)
             layer = Layer(flat, ctx.affine[n], turned, ctx.firsts[n])
-            by = Gradients(flat_by_out, flat_by_x, by_affine[n], by_tasks)
+            by = Gradients(flat_by_out, flat_by_x, by_affine[n], by_tasks, x_is_unset=n == 0)
             run(passes.backward, ctx.layouts[n], layer, by)
             total = by_tasks.sum(axis=(0, 1)).transpose(0, 2, 3, 1, 4)
             by_weights.append(torch.from_numpy(total.reshape(branch.shape)) if trains else None)

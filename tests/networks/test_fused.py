@@ -65,6 +65,7 @@ def output_and_gradients(group, x):
 )
 @example(channels=4, batch=1, size=(1, 1, 1))
 @example(channels=4, batch=2, size=(19, 47, 53))
+@example(channels=8, batch=1, size=(2, 5, 96))
 def test_outputs_and_gradients_are_torchs_at_any_size(kind, channels, batch, size):
     group, x = case(kind, channels, batch, size)
     exact = output_and_gradients(deepcopy(group).double(), x.double())

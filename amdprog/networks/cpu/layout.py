@@ -25,6 +25,8 @@ class Layout(NamedTuple):
         reads: (output B-scans, taps): the B-scan that each tap reads, or −1 for none.
         sources: (phases, padded pixels): the input pixel that each place of a padded image holds.
         places: (output pixels,): where each lies in its channel's rows.
+        source_runs, place_runs: (runs, 3): the bounds of some scattered places, and then of whole
+            strips of consecutive ones, which can be moved as vectors.
         ahead: The offsets from an output pixel to its inputs, by input row and tap.
         behind: The offsets from a padded pixel to the outputs it serves, by tap and output row.
         ahead_spans, behind_spans: (strips, 2): the range of those that each strip needs.
@@ -36,6 +38,8 @@ class Layout(NamedTuple):
     reads: NDArray[np.int64]
     sources: Places
     places: Places
+    source_runs: Places
+    place_runs: Places
     ahead: Places
     behind: Places
     ahead_spans: Places
@@ -73,10 +77,14 @@ def layout(
     # From the margins, most taps reach no output. On a small image that is half the work.
     strips = np.arange(0, height * width, STRIP)
     reaching = np.searchsorted(taps, np.column_stack([strips - length + 1, strips + STRIP]))
+    sources = sources.reshape(-1, height * width)
+    places = (phases * pitch + start + pixels).ravel()
     return Layout(
         reads=np.where(bscan[:, None] % scale[0] == phase, reads, -1),
-        sources=_places(sources.reshape(-1, height * width)),
-        places=_places(phases * pitch + start + pixels).ravel(),
+        sources=_places(sources),
+        places=_places(places),
+        source_runs=_runs(sources),
+        place_runs=_runs(places[None]),
         ahead=_places(np.add.outer(np.arange(inputs) * pitch, taps)).ravel(),
         behind=_places(np.add.outer(start - taps, np.arange(outputs) * pitch)).ravel(),
         ahead_spans=_places(np.tile([0, inputs * len(taps)], (-(-length // STRIP), 1))),
@@ -91,6 +99,15 @@ def layout(
 def _places(numbers: NDArray[np.int64]) -> Places:
     """Unsigned, so that compiled code need not look for negative indices."""
     return np.ascontiguousarray(numbers, np.uint32)
+
+
+def _runs(places: NDArray[np.int64]) -> Places:
+    """Those that hold for every row of `places`."""
+    count = places.shape[1]
+    edges = np.r_[0, np.flatnonzero((np.diff(places) != 1).any(axis=0)) + 1, count]
+    lengths = np.diff(edges) // STRIP * STRIP
+    firsts, lengths = np.r_[edges[:-1][lengths > 0], count], np.r_[lengths[lengths > 0], 0]
+    return _places(np.column_stack([np.r_[0, (firsts + lengths)[:-1]], firsts, firsts + lengths]))
 
 
 def _padded(size: int, kernel: int, stride: int) -> NDArray[np.int64]:

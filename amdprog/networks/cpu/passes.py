@@ -47,12 +47,14 @@ class Gradients(NamedTuple):
         affine: (batch, channel, B-scan, 2): the sums of `project`.
         weights: (batch, run of B-scans, group, slice, tap along B-scans, output row,
             `Layout.ahead`), so that each task has its own. Empty if the weights are frozen.
+        x_is_unset: The pass then clears `x` first, each part while it is in the cache.
     """
 
     out: Floats
     x: Floats
     affine: Floats
     weights: Floats
+    x_is_unset: bool
 
 
 @kernel
@@ -103,12 +105,13 @@ def _forward(thread: np.intp, threads: int, layout: Layout, layer: Layer, out: F
                     c = group * inputs + i
                     activate(active, x[n, c, source], affine[n, c, 0], affine[n, c, 1])
                     for phase in range(phases):
-                        gather(images[slot, i * phases + phase], active, layout.sources[phase])
+                        image = images[slot, i * phases + phase]
+                        gather(image, active, layout.sources[phase], layout.source_runs)
             taken = weights[group, tap]
             convolve(sums, layout.start, layout.ahead_spans, taken, images[slot], layout.ahead)
         for o in range(outputs):
-            channel = first + group * outputs + o
-            gather(out[n, channel, bscan], sums[o * layout.joined], layout.places)
+            pixels = out[n, first + group * outputs + o, bscan]
+            gather(pixels, sums[o * layout.joined], layout.places, layout.place_runs)
 
 
 @compiled()
@@ -136,7 +139,8 @@ def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: G
                 for phase in range(phases):
                     clear(by_images[i * phases + phase])
                     if trains:
-                        gather(images[i * phases + phase], active[i], layout.sources[phase])
+                        image = images[i * phases + phase]
+                        gather(image, active[i], layout.sources[phase], layout.source_runs)
 
             for link in range(layout.reads.size):
                 target, tap = divmod(link, taps)
@@ -147,7 +151,8 @@ def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: G
                     held[slot] = key
                     for o in range(outputs):
                         by_out = by.out[n, first + group * outputs + o, target]
-                        scatter(by_sums[slot, o * layout.joined], by_out, layout.places)
+                        by_sum = by_sums[slot, o * layout.joined]
+                        scatter(by_sum, by_out, layout.places, layout.place_runs)
                 taken, gradient = weights[group, part, tap], by_sums[slot]
                 convolve(by_images, np.intp(0), layout.behind_spans, taken, gradient, layout.behind)
                 if trains:
@@ -158,6 +163,9 @@ def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: G
                 c = lowest + i
                 clear(by_active)
                 for phase in range(phases):
-                    scatter_add(by_active, by_images[i * phases + phase], layout.sources[phase])
+                    by_image = by_images[i * phases + phase]
+                    scatter_add(by_active, by_image, layout.sources[phase], layout.source_runs)
+                if by.x_is_unset:
+                    clear(by.x[n, c, bscan])
                 deactivate(by.x[n, c, bscan], by_active, active[i], affine[n, c, 0])
                 project(by.affine[n, c, bscan], by_active, x[n, c, bscan], affine[n, c, 2])

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from amdprog.networks.cpu.compiling import compiled
-from amdprog.networks.cpu.products import Floats, Places
+from amdprog.networks.cpu.products import Floats, Places, strip_at
+from amdprog.networks.cpu.strips import STRIP, multiply_add, spread, store
 
 _ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
 # Below this, ELU is −1 in float32.
@@ -54,18 +55,29 @@ def clear(out: Floats) -> None:
 
 
 @compiled()
-def gather(out: Floats, values: Floats, places: Places) -> None:
-    for p in range(len(places)):
-        out[p] = values[places[p]]
+def gather(out: Floats, values: Floats, places: Places, runs: Places) -> None:
+    """out[p] = values[places[p]]. `runs` are those of `places`, as in `Layout`."""
+    for n in range(len(runs)):
+        for p in range(runs[n, 0], runs[n, 1]):
+            out[p] = values[places[p]]
+        for p in range(runs[n, 1], runs[n, 2], STRIP):
+            store(out, p, strip_at(values, places[p]))
 
 
 @compiled()
-def scatter(out: Floats, values: Floats, places: Places) -> None:
-    for p in range(len(places)):
-        out[places[p]] = values[p]
+def scatter(out: Floats, values: Floats, places: Places, runs: Places) -> None:
+    for n in range(len(runs)):
+        for p in range(runs[n, 0], runs[n, 1]):
+            out[places[p]] = values[p]
+        for p in range(runs[n, 1], runs[n, 2], STRIP):
+            store(out, places[p], strip_at(values, p))
 
 
 @compiled()
-def scatter_add(out: Floats, values: Floats, places: Places) -> None:
-    for p in range(len(places)):
-        out[places[p]] += values[p]
+def scatter_add(out: Floats, values: Floats, places: Places, runs: Places) -> None:
+    for n in range(len(runs)):
+        for p in range(runs[n, 0], runs[n, 1]):
+            out[places[p]] += values[p]
+        for p in range(runs[n, 1], runs[n, 2], STRIP):
+            total = multiply_add(spread(_ONE), strip_at(values, p), strip_at(out, places[p]))
+            store(out, places[p], total)

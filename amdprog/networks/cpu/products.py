@@ -41,9 +41,10 @@ def convolve(
             o1, o2, o3 = min(o0 + 1, last), min(o0 + 2, last), min(o0 + 3, last)
             q = start + p
             q0, q1, q2, q3 = o0 * pitch + q, o1 * pitch + q, o2 * pitch + q, o3 * pitch + q
-            s0, s1, s2, s3 = _strip(out, q0), _strip(out, q1), _strip(out, q2), _strip(out, q3)
+            s0, s1 = strip_at(out, q0), strip_at(out, q1)
+            s2, s3 = strip_at(out, q2), strip_at(out, q3)
             for k in range(spans[strip, 0], spans[strip, 1]):
-                pixels = _strip(images, offsets[k] + p)
+                pixels = strip_at(images, offsets[k] + p)
                 s0 = multiply_add(spread(weights[o0, k]), pixels, s0)
                 s1 = multiply_add(spread(weights[o1, k]), pixels, s1)
                 s2 = multiply_add(spread(weights[o2, k]), pixels, s2)
@@ -81,7 +82,7 @@ def correlate(
 
 
 @compiled()
-def _strip(array: Floats, place: int) -> Any:
+def strip_at(array: Floats, place: int) -> Any:
     return load(array, place, place + LANES, place + 2 * LANES)
 
 
