@@ -50,7 +50,7 @@ def align(scans: Sequence[GivenScan], settings: CropParams) -> list[Crop]:
         alignment = register(fixed, en_face(scan.retina))
         if not alignment.ok:
             reason = str(alignment.reason).replace("the reference visit", "that scan")
-            raise InputError(f"{scan.name}: not aligned to {scans[0].name}, as {reason}. {remedy}")
+            raise InputError(f"{scan.name}: not aligned to {scans[0].name}, as {reason} {remedy}")
         crops.append(crop(scan.retina, settings, transform=alignment.transform))
     return crops
 

@@ -47,7 +47,8 @@ def forecast(table, months):
 
 def auc(visits, table, months):
     known = visits.eval("0 < t_plus <= @months or t_minus >= @months")
-    return roc_auc_score(visits["t_plus"][known] <= months, forecast(table, months)[known])
+    score = forecast(table, months).map("{:.12g}".format).astype(float)  # The rest is rounding.
+    return roc_auc_score(visits["t_plus"][known] <= months, score[known])
 
 
 def test_the_horizons_are_the_studys_and_the_headline(visits, models, results):

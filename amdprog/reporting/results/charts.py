@@ -242,7 +242,7 @@ def _horizons(
         else:
             learnt = months or subject.detection_learnt
             text = wording.NOT_ESTIMABLE if learnt else wording.NOT_LEARNT
-            axes.text(0.5, 0.5, text, ha="center", color=GREY)
+            axes.text(0.5, 0.5, text, ha="center", color=GREY, transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
 
 
