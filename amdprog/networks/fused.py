@@ -90,7 +90,9 @@ class _Convolve(Function):
             groups, _, outputs, inputs, _ = branch.shape
             ctx.layouts.append(layout(size, *form, inputs, outputs))
             ctx.firsts.append(ctx.firsts[-1] + groups * outputs // ctx.layouts[-1].joined)
-        out = x.new_empty(x.shape[0], ctx.firsts[-1], *output_size(size, *forms[0][1:]))
+        shape = x.shape[0], ctx.firsts[-1], *output_size(size, *forms[0][1:])
+        # NumPy asks Linux for huge pages, which spares a first pass most of its page faults.
+        out = torch.from_numpy(np.empty(shape, np.float32))
         if skip is not None:
             out[:, : ctx.firsts[0]] = skip
 

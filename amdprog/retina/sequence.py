@@ -3,8 +3,6 @@
 from itertools import product
 
 import numpy as np
-from scipy.cluster.hierarchy import cophenet, linkage
-from scipy.spatial.distance import pdist, squareform
 
 from amdprog.retina.fovea import Fovea, pit_evidence
 from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
@@ -39,6 +37,9 @@ def sequence_fault(
 
     `lost` ones are passed over. `jumped` says that the eye is known to have moved sideways.
     """
+    # Imported late, so that `risk` leaves that to the core that prepares its scan.
+    from scipy.spatial.distance import pdist, squareform
+
     intact = np.flatnonzero(~lost)
     if len(intact) < _MIN_BSCANS or maps.visible.shape[1] * maps.grid.lateral_um < _MIN_WIDTH_UM:
         return None
@@ -149,6 +150,9 @@ def _odd_steps(distances: Floats, least: float, bscan_um: float) -> Floats:
     the true neighbours are elsewhere: a lesion or a poor B-scan is unlike all the rest.
     The second is the longer of the steps before and after.
     """
+    from scipy.cluster.hierarchy import cophenet, linkage
+    from scipy.spatial.distance import squareform
+
     rank = int(np.clip(round(2 * _SPARSE_UM / bscan_um) - 1, 1, len(distances) - 1))
     usual = max(float(np.median(np.sort(distances, axis=1)[:, rank])), least)
     steps = distances.diagonal(1)
