@@ -112,4 +112,4 @@ def _path(device: torch.device) -> str:
         return f"On {place} in float32 with {kernels}, because {reason}"
     if reason := fast_mode.why_uncompiled(device):
         return f"On {place} in bfloat16 if it passes its check, and uncompiled because {reason}"
-    return f"On {place} in bfloat16 and compiled, if that passes its check against float32"
+    return f"On {place} in bfloat16 and compiled for long runs, if it passes its check"
