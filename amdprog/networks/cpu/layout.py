@@ -25,8 +25,9 @@ class Layout(NamedTuple):
         reads: (output B-scans, taps): the B-scan that each tap reads, or −1 for none.
         sources: (phases, padded pixels): the input pixel that each place of a padded image holds.
         places: (output pixels,): where each lies in its channel's rows.
-        source_runs, place_runs: (runs, 3): the bounds of some scattered places, and then of whole
-            strips of consecutive ones, which can be moved as vectors.
+        source_runs, place_runs: (runs, 3): each is three bounds in that table. Between the first
+            two the places are scattered. Between the last two they are consecutive, and fill whole
+            strips, so they can be moved as vectors.
         ahead: The offsets from an output pixel to its inputs, by input row and tap.
         behind: The offsets from a padded pixel to the outputs it serves, by tap and output row.
         ahead_spans, behind_spans: (strips, 2): the range of those that each strip needs.
@@ -102,7 +103,7 @@ def _places(numbers: NDArray[np.int64]) -> Places:
 
 
 def _runs(places: NDArray[np.int64]) -> Places:
-    """Those that hold for every row of `places`."""
+    """As in `Layout`. They hold for every row of `places`."""
     count = places.shape[1]
     edges = np.r_[0, np.flatnonzero((np.diff(places) != 1).any(axis=0)) + 1, count]
     lengths = np.diff(edges) // STRIP * STRIP
