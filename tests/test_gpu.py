@@ -8,22 +8,17 @@ import torch
 
 from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.features import FeatureBank
-from amdprog.conversion.inputs.input import Known
 from amdprog.conversion.inputs.records import records_of
-from amdprog.conversion.labels import HORIZONS
 from amdprog.conversion.model import Model
-from amdprog.files import file_sha256
 from amdprog.networks.encoder import Encoder
 from amdprog.params import NetworkParams
-from amdprog.retina.prepare import prepare
 from amdprog.study import MODEL, PREDICTIONS, Study, read_params
 from amdprog.tables import read_table, rows_of
 from amdprog.training import fast_mode
 from amdprog.training.loop import seeded, train
 from amdprog.training.steps import Stepper
 from amdprog.training.views import Views
-from tests.pretraining.kinetics import write_random_kinetics
-from tests.pretraining.test_hub import publish
+from tests.stages.models import assert_repeats, scan_of, settings_for
 from tests.studies import copy_study, set_params
 from tests.training.objectives import SCHEDULE, job
 
@@ -102,23 +97,13 @@ def test_a_model_from_a_gpu_repeats_its_predictions_on_a_cpu(
     root = copy_study(smoke_study, tmp_path / "study")
     monkeypatch.chdir(root)
     monkeypatch.setenv("AMDPROG_WORKERS", "1")
-    changes = {"pretrain.method": method, "ttc.head": head, "ttc.encoder": encoder}
-    if method == "x3d":
-        write_random_kinetics(file := tmp_path / "random.pyth", method)
-        changes["pretrain.kinetics"] = {"file": str(file), "sha256": file_sha256(file)}
-    if method == "hub":
-        changes["pretrain.hub.name"] = str(publish(tmp_path / "published"))
-    set_params(root, changes)
+    set_params(root, settings_for(method, head, encoder, tmp_path))
     for stage in ("pretrain", "train-ttc"):
         outcome = amdprog(stage)
         assert not outcome.failed, outcome.err
 
     model, records = Model.load(root / MODEL), records_of(rows_of(folds_of(root).scans))
     for row in read_table(root / PREDICTIONS / "model.csv").groupby("fold").head(2).itertuples():
-        scan = root / f"data/simulated/scans/{row.patient}-{row.eye}-{row.date.date()}.nrrd"
-        known = Known.of(prepare(scan, model.card.crop), records[row.Index])
-        _, folds = model.curves(known, model.encode(known.crop), HORIZONS)
-        expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
-        np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)
+        assert_repeats(model, scan := scan_of(root, row), row, records[row.Index])
     (eye,) = json.loads(amdprog("risk", scan, "--json").out)
     assert 0 <= eye["probability"]["12"] <= 1

@@ -6,17 +6,13 @@ import numpy as np
 import pytest
 
 from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.inputs.input import Known
-from amdprog.conversion.labels import HORIZONS
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.files import file_sha256
-from amdprog.retina.prepare import prepare
 from amdprog.stages import pretrain
 from amdprog.study import MODEL, PREDICTIONS, Study, read_params
 from amdprog.tables import read_table
-from tests.pretraining.kinetics import write_random_kinetics
-from tests.pretraining.test_hub import publish
+from tests.stages.models import assert_repeats, scan_of, settings_for
 from tests.studies import copy_study, set_params
 
 
@@ -42,12 +38,7 @@ def test_a_rivals_model_repeats_its_predictions_in_risk(
 ):
     root = copy_study(smoke_study, tmp_path / "study")
     monkeypatch.chdir(root)
-    changes = {"pretrain.method": method, "ttc.head": head, "ttc.encoder": encoder}
-    if method == "x3d":
-        write_random_kinetics(file := tmp_path / "random.pyth", method)
-        changes["pretrain.kinetics"] = {"file": str(file), "sha256": file_sha256(file)}
-    if method == "hub":
-        changes["pretrain.hub.name"] = str(publish(tmp_path / "published"))
+    changes = settings_for(method, head, encoder, tmp_path)
     set_params(root, changes | {"ttc.untrained_rival": method in ("vicreg", "hub")})
     for stage in ("pretrain", "train-ttc", "evaluate-forecast", "evaluate"):
         outcome = amdprog(stage)
@@ -55,11 +46,7 @@ def test_a_rivals_model_repeats_its_predictions_in_risk(
     assert words in (root / "reports/index.html").read_text()
 
     model, row = Model.load(root / MODEL), read_table(root / PREDICTIONS / "model.csv").iloc[0]
-    scan = root / f"data/simulated/scans/{row.patient}-{row.eye}-{row.date.date()}.nrrd"
-    known = Known.of(prepare(scan, model.card.crop))
-    mean, folds = model.curves(known, model.encode(known.crop), HORIZONS)
-    expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
-    np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)
+    mean = assert_repeats(model, scan := scan_of(root, row), row)
     (eye,) = json.loads(amdprog("risk", scan, "--json", "--force", "--report", "eye.html").out)
     assert eye["probability"]["12"] == pytest.approx(float(mean[2]), abs=1e-3)
     assert "no decoder to morph with" in amdprog("morph", scan, scan).err

@@ -11,20 +11,18 @@ from amdprog.cohort.sheet import KEYS
 from amdprog.cohort.splits import Fold
 from amdprog.conversion import fitting
 from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.inputs.input import Known
 from amdprog.conversion.inputs.records import records_of
-from amdprog.conversion.labels import HORIZONS
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.params import GROUPS
 from amdprog.predict import examining
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.retina.crop import Crop
-from amdprog.retina.prepare import prepare
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.stages import evaluate, pretrain, register, train_ttc
 from amdprog.study import MODEL, PREDICTIONS, PREPARED, PRETRAINED, REGISTERED, Study, read_params
 from amdprog.tables import read_table, rows_of, write_table
+from tests.stages.models import assert_repeats, scan_of
 from tests.studies import copy_study, set_params
 
 SETUPS = [
@@ -59,12 +57,7 @@ def test_the_model_file_on_a_raw_scan_repeats_its_out_of_fold_prediction(
     scans = rows_of(CrossValidation.of(study).scans)
     records = records_of(scans)
     for row in predictions.groupby("fold").nth([0, 1]).itertuples():
-        name = f"{row.patient}-{row.eye}-{row.date.date()}.nrrd"
-        prepared = prepare(study.root / "data/simulated/scans" / name, model.card.crop)
-        known = Known.of(prepared, records[row.Index])
-        _, folds = model.curves(known, model.encode(known.crop), HORIZONS)
-        expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
-        np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)
+        assert_repeats(model, scan_of(study.root, row), row, records[row.Index])
     pretrained = Pretrained.load(study.root / PRETRAINED).encoder
     assert same(model.encoders[0], pretrained) == (encoder == "frozen")
     assert b"SIM00" not in (study.root / MODEL).read_bytes()
