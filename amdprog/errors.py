@@ -1,12 +1,51 @@
 """The errors that a user can fix. The command line prints them without a traceback."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
 
 class InputError(Exception):
-    """Bad input. The message names the file, the cause and the remedy."""
+    """Bad input. The message names the file, the cause and the remedy.
+
+    Files are often named after the patient. So an error about a scan gets its names through
+    `about`, or states its `cause` apart, and a page that may be shared shows only the `cause`.
+
+    Attributes:
+        cause: The message without the name of any file, folder or series, or any text of a header.
+    """
+
+    def __init__(self, message: str, *, cause: str | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause or message
+
+    def about(self, name: object, called: str | None = None) -> Self:
+        """The same error with a name before its message, and what it is `called` before its cause.
+
+        >>> error = InputError("it is empty.").about("Smith.npz", "its layers file")
+        >>> str(error), error.cause
+        ('Smith.npz: it is empty.', 'its layers file: it is empty.')
+        """
+        named = copy.copy(self)
+        named.args = (f"{name}: {self}",)
+        named.cause = f"{called}: {self.cause}" if called else self.cause
+        return named
+
+
+@contextmanager
+def naming(name: object, called: str | None = None) -> Iterator[None]:
+    """Any `InputError` in the block is `about` this name."""
+    try:
+        yield
+    except InputError as error:
+        raise error.about(name, called) from error
 
 
 def explain(error: Exception) -> str:
-    """The cause of an error that is no fault of the file, without the path that it may hold."""
+    """Why a scan failed, for an error of any kind, with no name and no text of a library's."""
+    if isinstance(error, InputError):
+        return error.cause
     if isinstance(error, MemoryError):
         return "there is not enough memory for this scan. Use a computer with more."
     if isinstance(error, OSError):

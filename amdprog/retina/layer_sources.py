@@ -7,7 +7,7 @@ import numpy as np
 
 from amdprog.errors import InputError
 from amdprog.retina.grid import Grid
-from amdprog.retina.layer_files import load_layers
+from amdprog.retina.layer_files import CALLED, load_layers
 from amdprog.retina.layers import NAMES, Layers
 from amdprog.scans.scan import Scan, Surface
 
@@ -38,9 +38,9 @@ def choose_layers(
     if user and (flip := _better_flip(grid, user, layers)):
         cause, index = _FLIPS[flip]
         raise InputError(
-            f"{layers_file}: the layers are {cause}: they fit the image only when flipped. "
+            f"the layers are {cause}: they fit the image only when flipped. "
             f"Save each array again as `array{index}`."
-        )
+        ).about(layers_file, CALLED)
     device = _plausible_device_layers(scan, grid, layers)
     for given in (device, user):
         if given:

@@ -55,7 +55,7 @@ def prepare(
     try:
         return prepare_scan(scan, settings, layers_file=layers_file, margin=margin)
     except UnusableScanError as error:
-        raise UnusableScanError(f"{path}: {error}") from error
+        raise error.about(path) from error
 
 
 def prepare_scan(

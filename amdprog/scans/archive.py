@@ -1,5 +1,6 @@
 """A zip of scans in any format. It is unpacked into a temporary folder, for one call at a time."""
 
+import copy
 import re
 import shutil
 import tempfile
@@ -36,14 +37,14 @@ class _Packed:
     files: frozenset[Path]
     header: Header
     index: int = 0
-    refusal: str | None = None
+    refusal: InputError | None = None
 
 
 def sources(path: Path) -> list[Source]:
     stat = path.stat()
     scans = _listed(path.resolve(), (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     if len(scans) == 1 and scans[0].refusal:
-        raise InputError(scans[0].refusal)
+        raise copy.copy(scans[0].refusal)
     several = len({scan.path for scan in scans}) > 1
     return [
         Source(_named(scan) if several else scan.header, partial(_decode, path, scan))
@@ -113,17 +114,17 @@ def _files_within(folder: Path, found: find.Found) -> frozenset[Path]:
 
 def _decode(path: Path, scan: _Packed) -> Content:
     if scan.refusal:
-        raise InputError(scan.refusal)
+        raise copy.copy(scan.refusal)
     with _unpacked(path, scan.files) as folder:
         try:
             found = find.locate(folder / scan.path)
             return found.reader(found.path)[scan.index].decode()
         except InputError as error:
-            raise InputError(_about(scan.path, error)) from error
+            raise _about(scan.path, error) from error
 
 
-def _about(inner: Path, error: InputError) -> str:
-    return f"{inner.name} in it: {error}" if inner.name else str(error)
+def _about(inner: Path, error: InputError) -> InputError:
+    return error.about(f"{inner.name} in it", "the scan in it") if inner.name else copy.copy(error)
 
 
 @contextmanager

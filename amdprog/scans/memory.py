@@ -89,7 +89,7 @@ def scan_from(volume: Any, *, spacing: AnySpacing | None = None, eye: str | None
         content = _of_image(array, volume) if is_image else _of_array(array)
         return assemble(Source(header, lambda: content), given, side)
     except InputError as error:
-        raise InputError(f"the volume in memory: {error}") from error
+        raise error.about("the volume in memory") from error
 
 
 def _numbers(volume: Any) -> NDArray[Any]:

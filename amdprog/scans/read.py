@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from amdprog.errors import InputError
+from amdprog.errors import InputError, naming
 from amdprog.scans.assemble import assemble
 from amdprog.scans.find import Found, locate, own_files, scan_hash, walk
 from amdprog.scans.memory import AnyPath, AnySpacing, as_eye, as_path, as_spacing
@@ -114,15 +114,19 @@ def _sources(path: Path, series: str | None) -> list[Source]:
         return sources
     if named := [source for source in sources if source.header.series == str(series)]:
         return named
-    raise InputError(f"it has no series {series}. Choose from {_listing(sources)}.")
+    raise InputError(
+        f"it has no series {series}. Choose from {_listing(sources)}.",
+        cause="it has no series of the given name. `amdprog inspect` lists those that it has.",
+    )
 
 
 def _choose(sources: list[Source]) -> Source:
     candidates = [source for source in sources if source.header.pattern == "raster"] or sources
     if len(candidates) > 1:
+        remedy = "Choose one with --series, or in the visits table's column series."
         raise InputError(
-            f"it holds several scans: {_listing(sources)}. "
-            "Choose one with --series, or in the visits table's column series."
+            f"it holds several scans: {_listing(sources)}. {remedy}",
+            cause=f"it holds several scans. {remedy}",
         )
     return candidates[0]
 
@@ -141,12 +145,13 @@ def _naming(path: Path) -> Iterator[None]:
 
     An error of the disk, a lack of memory or a bug says nothing of the file, and passes as it is.
     """
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    with naming(path), warnings.catch_warnings(action="ignore"):
+        try:
             yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except FileNotFoundError as error:
-        lost = Path(error.filename or path)
-        what = "it" if lost == path or not lost.suffix else f"its file {lost.name}"
-        raise InputError(f"{path}: {what} is missing. Copy the whole export again.") from error
+        except FileNotFoundError as error:
+            lost, missing = Path(error.filename or path), "is missing. Copy the whole export again."
+            if lost == path or not lost.suffix:
+                raise InputError(f"it {missing}") from error
+            raise InputError(
+                f"its file {lost.name} {missing}", cause=f"one of its files {missing}"
+            ) from error

@@ -41,7 +41,7 @@ def test_bscans_may_be_rgb_or_16_bit_and_evenly_thinned(tmp_path, convert):
 def test_a_missing_or_odd_bscan_is_refused(tmp_path):
     folder = write_folder(tmp_path, SCAN)
     FUNDUS.save(folder / "3.png")
-    with pytest.raises(InputError, match=r"3\.png differs in size"):
+    with pytest.raises(InputError, match=r"3\.png: it differs in size"):
         pixels(folder)
     (folder / "3.png").unlink()
     with pytest.raises(InputError, match=r"missing or repeated after 2\.png"):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
-from amdprog.errors import InputError
+from amdprog.errors import InputError, naming
 from amdprog.scans.formats import imagej
 from amdprog.scans.scan import Header
 from amdprog.scans.source import MAX_BSCANS, Content, Source, check_size, damaged, decoding
@@ -23,10 +23,11 @@ FEWEST_IN_RASTER = 8
 """Fewer B-scans are too sparse for a crop. Beside a scan, so few pictures are fundus photos."""
 
 _CODECS = ("PNG", "JPEG", "BMP", "TIFF")
+_A_PICTURE = "one of its pictures"
 
 
 def file_sources(path: Path) -> list[Source]:
-    with _open(path, "it") as image, decoding("its list of pages cannot be read"):
+    with _open(path) as image, decoding("its list of pages cannot be read"):
         tags = imagej.read_tags(image)
         # A fundus image may lie on either side of the B-scans.
         sizes = [page.size for page in islice(ImageSequence.Iterator(image), MAX_BSCANS + 3)]
@@ -38,8 +39,8 @@ def file_sources(path: Path) -> list[Source]:
     imagej.check_stack(tags, len(sizes))
 
     def decode() -> Content:
-        with _open(path, "it") as image:
-            pages = [_pixels(image, "it", index) for index in kept]
+        with _open(path) as image:
+            pages = [_pixels(image, index) for index in kept]
         return imagej.calibrated(bscans_in(pages), tags)
 
     header = Header(pattern="raster" if count > 1 else "line", bscans=count)
@@ -49,9 +50,11 @@ def file_sources(path: Path) -> list[Source]:
 def folder_sources(folder: Path) -> list[Source]:
     stacks = numbered_stacks(filter(Path.is_file, folder.iterdir()))
     if len(stacks) > 1:
+        remedy = "Give each scan a folder of its own."
         raise InputError(
             f"it holds several sets of B-scans ({stacks[0][0].name}, {stacks[1][0].name}). "
-            "Give each scan a folder of its own."
+            f"{remedy}",
+            cause=f"it holds several sets of B-scans. {remedy}",
         )
     if not stacks:
         raise InputError("the folder holds no scan.")
@@ -88,13 +91,13 @@ def read_stack(files: list[Path]) -> Content:
     check_size(len(files), height, width)
     bscans = []
     for file in files:
-        with _open(file, file.name) as image:
+        with naming(file.name, _A_PICTURE), _open(file) as image:
             if image.size != size:
                 raise InputError(
-                    f"{file.name} differs in size from {files[0].name}. Give each scan a folder "
-                    "of its own, with B-scans that were not cropped one by one."
+                    "it differs in size from the first. Give each scan a folder of its own, "
+                    "with B-scans that were not cropped one by one."
                 )
-            bscans.append(_pixels(image, file.name))
+            bscans.append(_pixels(image))
     return bscans_in(bscans)
 
 
@@ -111,8 +114,10 @@ def _without_gaps(stack: list[Path]) -> list[Path]:
     gaps = [after - before for before, after in pairwise(counters[0])]
     for file, gap in zip(stack, gaps, strict=False):
         if gap == 0 or gap != min(gaps):
+            remedy = "Export the whole volume again."
             raise InputError(
-                f"a B-scan is missing or repeated after {file.name}. Export the whole volume again."
+                f"a B-scan is missing or repeated after {file.name}. {remedy}",
+                cause=f"a B-scan is missing or repeated. {remedy}",
             )
     return stack
 
@@ -121,24 +126,24 @@ def _numbers(file: Path) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", file.name)]
 
 
-def _open(file: Path, called: str) -> Image.Image:
-    with decoding(f"{called} is not a picture"):
+def _open(file: Path) -> Image.Image:
+    with decoding("it is not a picture"):
         try:
             return Image.open(file, formats=_CODECS)
         except Image.DecompressionBombError as error:
             raise InputError(
-                f"{called} is over the size limit for one picture. Export the B-scans again."
+                "it is over the size limit for one picture. Export the B-scans again."
             ) from error
 
 
 def _size(file: Path) -> tuple[int, int]:
-    with _open(file, file.name) as image:
+    with naming(file.name, _A_PICTURE), _open(file) as image:
         return image.size
 
 
-def _pixels(image: Image.Image, called: str, page: int = 0) -> NDArray[Any]:
+def _pixels(image: Image.Image, page: int = 0) -> NDArray[Any]:
     """(rows, columns), with a last axis for colours only if it has any."""
-    with decoding(f"{called} is truncated or cannot be decoded"):
+    with decoding("it is truncated or cannot be decoded"):
         image.seek(page)
         grey = image.mode == "L" or image.mode.startswith(("I", "F"))
         pixels = np.asarray(image if grey else image.convert("RGB"))
