@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
 
-.PHONY: demo check-demo test test-slow test-gpu test-all lint bench
+.PHONY: demo check-demo test test-slow test-gpu test-release test-all lint bench
 
 demo: $(INSTALLED)
 	dvc repro
@@ -12,10 +12,13 @@ check-demo: $(INSTALLED)
 	pytest -m demo tests/test_demo.py
 
 test: $(INSTALLED)
-	pytest -n auto --dist loadfile -m "not slow and not demo"
+	pytest -n auto --dist loadfile -m "not slow and not demo and not release"
 
 test-slow: $(INSTALLED)
-	pytest -n auto --dist loadfile -m slow
+	pytest -n auto --dist loadfile -m "slow and not release"
+
+test-release: $(INSTALLED)
+	pytest -n auto --dist loadfile -m release
 
 test-gpu: $(INSTALLED)
 	pytest -n auto --maxprocesses 8 -m gpu tests/test_gpu.py

@@ -15,7 +15,9 @@ from amdprog.errors import InputError
 from amdprog.params import Params
 
 TEMPLATES = Path(__file__).parent / "templates"
-NEW_PIPELINE = TEMPLATES / "pipeline.yaml"
+# The checkout is a study itself. A wheel carries its dvc.yaml among the templates.
+_PACKED_PIPELINE = TEMPLATES / "pipeline.yaml"
+NEW_PIPELINE = _PACKED_PIPELINE if _PACKED_PIPELINE.exists() else TEMPLATES.parents[1] / "dvc.yaml"
 
 # Paths within a study. Whatever describes single patients is ignored by Git.
 PARAMS = Path("params.yaml")

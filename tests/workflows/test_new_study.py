@@ -32,7 +32,6 @@ def test_the_paper_profile_is_the_papers():
 
 def test_the_checkout_is_a_demo_study():
     assert read_params(CHECKOUT / "params.yaml") == Params.model_validate(profile("demo"))
-    assert (CHECKOUT / "dvc.yaml").read_text() == (TEMPLATES / "pipeline.yaml").read_text()
 
 
 def test_every_parameter_has_a_comment():
