@@ -1,7 +1,13 @@
-"""`released/` holds files of a smoke study that amdprog 0.2.0 made. Never renew them."""
+"""`released/` holds files of a smoke study that amdprog 0.2.0 made. Never renew them.
 
+`study-0.3.0.zip` is such a study of 0.3.0, without its scans and pages and with one crop.
+Its model file is among the released ones in `tests/predict`.
+"""
+
+import json
 import shutil
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -13,6 +19,16 @@ from amdprog.study import read_params
 from tests.studies import run, set_params, stages_run
 
 RELEASED = Path(__file__).parent / "released"
+MODELS = Path(__file__).parents[1] / "predict/released"
+
+
+@pytest.fixture
+def study_0_3_0(amdprog, tmp_path):
+    amdprog("init", ".", "--profile", "smoke")  # For its Git and DVC folders.
+    with ZipFile(RELEASED / "study-0.3.0.zip") as archive:
+        archive.extractall(tmp_path)
+    shutil.copyfile(MODELS / "format-3.safetensors", tmp_path / "models/model.safetensors")
+    return tmp_path
 
 
 def test_its_settings_weights_and_crops_open_unchanged():
@@ -36,3 +52,29 @@ def test_its_pipeline_runs_once_the_version_is_changed(smoke_study, tmp_path):
     assert "up to date" in run(tmp_path, "dvc", "status").stdout
     for name in ("reports/metrics.json", "models/model.safetensors"):
         assert (tmp_path / name).read_bytes() == (smoke_study / name).read_bytes(), name
+
+
+def test_a_study_of_0_3_0_opens_and_scores_a_scan_as_it_did(study_0_3_0, amdprog):
+    params = read_params(study_0_3_0 / "params.yaml")
+    assert load_morph(study_0_3_0 / "models/pretrained.safetensors")[0].fits(params)
+    assert NextVisitModel.load(study_0_3_0 / "models/forecast.safetensors").card.fit
+    crop = Crop.load(next(study_0_3_0.glob("data/prepared/crops/*.npz")))
+    assert (crop.volume.shape, crop.volume.sum(), crop.mask.sum()) == ((5, 37, 37), 475158, 4581)
+    scan, layers = MODELS / "simulated-eye.nrrd", MODELS / "layers-1.npz"
+    (eye,) = json.loads(amdprog("risk", scan, "--layers", layers, "--json").out)
+    assert eye["probability"]["12"] == pytest.approx(0.5394, abs=0.001)
+
+
+def test_the_predictions_of_0_3_0_are_evaluated_without_training_again(study_0_3_0, amdprog):
+    set_params(study_0_3_0, {"amdprog_version": __version__})
+    outcome = amdprog("evaluate")
+    assert not outcome.failed, outcome.err
+    metrics = json.loads((study_0_3_0 / "reports/metrics.json").read_text())
+    assert metrics["forecast"]["brier_12m"] == pytest.approx(0.271671, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_the_pipeline_of_0_3_0_runs_once_the_version_is_changed(study_0_3_0):
+    set_params(study_0_3_0, {"amdprog_version": __version__})
+    assert len(stages_run(run(study_0_3_0, "dvc", "repro"))) == 8
+    assert "up to date" in run(study_0_3_0, "dvc", "status").stdout
