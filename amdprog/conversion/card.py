@@ -1,13 +1,14 @@
 """What a model file says of itself: how to rebuild it, what it learnt from, and how good it is."""
 
+from collections.abc import Collection, Iterable, Mapping
+
 from pydantic import Field
 
 from amdprog import __version__
+from amdprog.conversion.covariates import Covariate, CovariateCheck
 from amdprog.conversion.heads.head import HeadKind
 from amdprog.conversion.heads.kinds import HEADS
 from amdprog.conversion.inputs.contrast import Contrast
-from amdprog.conversion.inputs.input import Covariate
-from amdprog.conversion.inputs.kinds import from_table
 from amdprog.conversion.provenance import Provenance
 from amdprog.params import (
     MAX_MONTHS,
@@ -32,11 +33,16 @@ class Performance(Section):
     def beats_chance(self) -> bool:
         return self.low is not None and self.low > 0.5
 
-    def describe(self, trained_on: TrainedOn, way: str = "") -> str:
+    def describe(self) -> str:
         auc = "not estimable" if self.auc_12m is None else f"{self.auc_12m:.2f}"
-        if self.low is not None:
-            auc += f" (95% CI {self.low:.2f} to {self.high:.2f})"
-        return f"The model's 12-month AUC on {trained_on} test eyes{way and f', {way}'}: {auc}."
+        return auc if self.low is None else f"{auc} (95% CI {self.low:.2f} to {self.high:.2f})"
+
+
+class PartialPerformance(Section):
+    """The performance with only some of what a visits table adds: `change`, and covariates."""
+
+    given: tuple[str, ...]
+    performance: Performance
 
 
 class Detection(Section):
@@ -67,6 +73,7 @@ class Card(Architecture):
         inputs: The size of each that its `Combination` has, or none if it has only its head.
         performance: From the scan alone.
         table_performance: With what a visits table adds, if the model uses any of that.
+        partial_performance: With parts of that, the rest being blank for every test scan.
         has_baseline: Whether the file holds the baseline on measurements and age.
         has_untrained: The same for the baseline on an untrained encoder.
     """
@@ -89,6 +96,7 @@ class Card(Architecture):
     scans: int
     performance: Performance
     table_performance: Performance | None = None
+    partial_performance: tuple[PartialPerformance, ...] = ()
     detection_learnt: bool
     detection: Detection | None = None
     provenance: Provenance
@@ -109,16 +117,61 @@ class Card(Architecture):
         return [covariate.name for covariate in self.covariates]
 
     @property
-    def uses_table(self) -> bool:
-        return any(map(from_table, self.inputs))
+    def table_inputs(self) -> list[str]:
+        """The names of all that the model reads from a visits table."""
+        change = ["change"] if "change" in self.inputs else []
+        return change + self.covariate_names
 
-    def performance_with(self, table: bool) -> Performance:
-        return self.table_performance if table and self.table_performance else self.performance
+    def check_covariates(self, clinical: Mapping[str, str]) -> CovariateCheck:
+        """`clinical` is a row's `TableData.clinical`."""
+        return CovariateCheck.of(self.covariates, clinical)
 
-    def describe_forecast(self, table: bool) -> str:
-        way = ("with the visits table" if table else "from the scan alone") * self.uses_table
-        return self.performance_with(table).describe(self.trained_on, way)
+    def missing_covariates(self, inputs: Collection[str]) -> list[str]:
+        return [name for name in self.covariate_names if name not in inputs]
 
-    def describe(self, table: bool = False) -> str:
-        detection = f" {self.detection.describe()}" if self.detection else ""
-        return self.describe_forecast(table) + detection
+    def performance_for(self, inputs: Collection[str]) -> Performance:
+        """The AUC that holds for a scan with these inputs, as `Model.inputs_in` names them."""
+        return self._measured_for(inputs).performance
+
+    def describe_for(self, scans: Iterable[Collection[str]]) -> str:
+        """The AUCs that hold for scans with these inputs, and how well the flag did."""
+        sentences = [*dict.fromkeys(map(self.describe_forecast, scans))]
+        if self.detection:
+            sentences.append(self.detection.describe())
+        return " ".join(sentences)
+
+    def describe_forecast(self, inputs: Collection[str]) -> str:
+        measured = self._measured_for(inputs)
+        lacking = [name for name in self.table_inputs if name not in measured.given]
+        if not self.table_inputs:
+            way = ""
+        elif not measured.given:
+            way = ", from the scan alone"
+        elif lacking:
+            names = ("earlier visits" if name == "change" else name for name in lacking)
+            way = f", with the visits table but without {' or '.join(names)}"
+        else:
+            way = ", with the visits table"
+        auc = measured.performance.describe()
+        return f"The model's 12-month AUC on {self.trained_on} test eyes{way}: {auc}."
+
+    def _measured_for(self, inputs: Collection[str]) -> PartialPerformance:
+        """The measurement with most of these inputs and no others. Of several, the lowest."""
+        given = {name for name in self.table_inputs if name in inputs}
+        # Format 3 has one AUC for the table, which was measured on first visits too.
+        if given and not self.partial_performance and not self.missing_covariates(inputs):
+            given = {*self.table_inputs}
+        measured = [PartialPerformance(given=(), performance=self.performance)]
+        measured += self.partial_performance
+        if whole := self.table_performance:
+            measured.append(PartialPerformance(given=(*self.table_inputs,), performance=whole))
+        return min(
+            (one for one in measured if given.issuperset(one.given)),
+            key=lambda one: (-len(one.given), one.performance.auc_12m or 0),
+        )
+
+    def performance_with(self, table: bool) -> Performance:  # OLD
+        return self.performance_for(self.table_inputs if table else ())
+
+    def describe(self, table: bool = False) -> str:  # OLD
+        return self.describe_for([self.table_inputs if table else ()])

@@ -39,12 +39,14 @@ def card_facts(card: Card) -> dict[str, str]:
     labels, horizons = input_labels(card), ", ".join(map(str, card.horizons_months))
     inputs = [labels[name] + " (with --visits)" * from_table(name) for name in card.inputs]
     scanners, others = ", ".join(card.provenance.scanners), card.recalibrated_on_eyes
-    measured = [card.describe(), *[card.describe_forecast(table=True)] * card.uses_table]
+    measured = [card.describe_for([()])]
+    if card.table_inputs:
+        measured.append(card.describe_forecast(card.table_inputs))
     facts = {
         "Predicts": f"Conversion from intermediate AMD to {EVENT_WORDS[card.outcome.event].name}",
         "Horizons": f"{horizons} months, and any time up to {card.longest_months}",
         "Inputs": "\n".join(inputs or [labels["encoder"]]),
-        "Covariates": ", ".join(card.covariate_names),
+        "Covariates": "\n".join(f"{one.name}: {one.describe()}" for one in card.covariates),
         "Network": f"{card.ttc.head} head, {card.ttc.encoder} encoder, {card.folds} folds",
         "Trained on": f"{count(card.scans, 'scan')} of {card.eyes:,} {card.trained_on} eyes, of "
         f"{count(card.patients, 'patient')}, by amdprog {card.amdprog_version}",

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,13 +12,12 @@ from amdprog.conversion.baseline import BASELINE_SIZE
 from amdprog.conversion.calibration import Calibration
 from amdprog.conversion.card import Card
 from amdprog.conversion.combination import Combination
+from amdprog.conversion.covariates import Covariate, Range, TableData
 from amdprog.conversion.forecaster import Forecaster, mean_threshold
 from amdprog.conversion.heads.head import Head
 from amdprog.conversion.heads.survival import SurvivalHead
-from amdprog.conversion.inputs.clinical import encoded
-from amdprog.conversion.inputs.input import Design, Known, Record
+from amdprog.conversion.inputs.input import InputSettings, ScanData
 from amdprog.conversion.inputs.kinds import INPUTS, from_table
-from amdprog.conversion.inputs.measurements import recent
 from amdprog.conversion.likelihood import with_month_zero
 from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.regression import SurvivalRegression
@@ -90,7 +88,7 @@ class Model(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return load_weights(path, _KIND, Card, cls.untrained, _from_format_2)[1]
+        return load_weights(path, _KIND, Card, cls.untrained, _upgrade)[1]
 
     @classmethod
     def for_scoring(cls, path: Path) -> Self:
@@ -123,16 +121,16 @@ class Model(nn.Module):
         """Each fold's forecaster that has the model's thresholds."""
         return [fold.table for fold in self._combinations()] or list(self._folds())
 
-    def inputs_in(self, record: Record) -> list[str]:
+    def inputs_in(self, record: TableData) -> list[str]:
         """The names of the inputs and covariates that the model has for a scan with this record."""
         card = self.card
         names: list[str] = [name for name in card.inputs if not from_table(name)]
-        names += ["change"] * ("change" in card.inputs and bool(recent(record)))
-        names += [c.name for c in card.covariates if np.isfinite(encoded(c, record)).any()]
+        names += ["change"] * ("change" in card.inputs and bool(record.recent))
+        names += [c.name for c in card.covariates if c.is_given(record.clinical)]
         return names or ["encoder"]
 
-    def reads_table(self, record: Record) -> bool:
-        return self.inputs_in(record) != self.inputs_in(Record())
+    def reads_table(self, record: TableData) -> bool:
+        return self.inputs_in(record) != self.inputs_in(TableData())
 
     @torch.no_grad()
     def encode(self, crop: Crop) -> list[Tensor]:
@@ -142,18 +140,18 @@ class Model(nn.Module):
         return features * (len(self.forecasters) // len(features))
 
     @torch.no_grad()
-    def fold_curves(self, known: Known, features: list[Tensor], months: Tensor) -> Tensor:
+    def fold_curves(self, known: ScanData, features: list[Tensor], months: Tensor) -> Tensor:
         """(folds, times) before recalibration, at `with_month_zero(months)`."""
         months, folds = with_month_zero(months).to(features[0].device), self._folds()
         if not self.combinations:
             return torch.cat([fold(x, months) for fold, x in zip(folds, features, strict=True)])
-        design = Design(self.card.crop, self.card.covariates, self.card.contrast)
+        design = InputSettings(self.card.crop, self.card.covariates, self.card.contrast)
         vectors = {
             name: features[0].new_tensor(INPUTS[name].vector(known, design))[None]
             for name in self.card.inputs
             if name in INPUTS
         }
-        with_table, curves = self.reads_table(known.record), []
+        with_table, curves = self.reads_table(known.table), []
         for fold, combination, x in zip(folds, self._combinations(), features, strict=True):
             assert isinstance(fold.head, SurvivalHead)
             logits = combination.logits(vectors | {"encoder": fold.head.logits(x)})
@@ -161,7 +159,9 @@ class Model(nn.Module):
         return torch.cat(curves)
 
     @torch.no_grad()
-    def curves(self, known: Known, features: list[Tensor], months: Tensor) -> tuple[Tensor, Tensor]:
+    def curves(
+        self, known: ScanData, features: list[Tensor], months: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The ensemble's p(t) as (times,), and each fold's as (folds, times)."""
         folds = self.fold_curves(known, features, months)
         both = torch.cat([folds.mean(dim=0, keepdim=True), folds])
@@ -179,6 +179,37 @@ class Model(nn.Module):
 
     def _combinations(self) -> list[Combination]:
         return [fold for fold in self.combinations if isinstance(fold, Combination)]
+
+
+def _upgrade(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """Today's card, from that of an earlier format."""
+    return (
+        _from_format_3(card, tensors)
+        if "detection_learnt" in card
+        else _from_format_2(card, tensors)
+    )
+
+
+def _from_format_3(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """These files have no range for a covariate, but each fold standardises it."""
+    if "clinical" not in card.get("inputs", ()):
+        return card
+    folds = [f"combinations.{fold}.regressions.clinical" for fold in range(card["folds"])]
+    means = torch.stack([tensors[f"{fold}.mean"] for fold in folds]).double()
+    scales = torch.stack([tensors[f"{fold}.scale"] for fold in folds]).double()
+    variances = 1 / (scales.square() * scales.count_nonzero(dim=1)[:, None])
+    covariates, column = [], 0
+    for covariate in map(Covariate.model_validate, card["covariates"]):
+        used = scales[:, column] > 0
+        if not covariate.levels and used.any():
+            mean, variance = means[used, column], variances[used, column]
+            sd = (variance.mean() + mean.var(correction=0)).sqrt()
+            found = Range.of_moments(float(mean.mean()), float(sd))
+            covariates.append(covariate.model_copy(update={"range": found}))
+        else:
+            covariates.append(covariate)
+        column += covariate.size
+    return card | {"covariates": covariates}
 
 
 def _from_format_2(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:

@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 
 from amdprog.conversion.clinical_baseline import cox_forecasts
+from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.fitting import longest_months
 from amdprog.conversion.inputs.biomarkers import scores
-from amdprog.conversion.inputs.clinical import encoded, learn_covariates
 from amdprog.conversion.inputs.contrast import Contrast, inner_grey
-from amdprog.conversion.inputs.input import Covariate, Design, Known, Record
+from amdprog.conversion.inputs.input import InputSettings, ScanData
 from amdprog.conversion.inputs.kinds import INPUTS
 from amdprog.conversion.inputs.outer_retina import OVER_RPE_UM, OuterRetina
-from amdprog.conversion.inputs.records import records_of
 from amdprog.conversion.labels import Labels
 from amdprog.files import file_sha256
 from amdprog.params import CropParams
@@ -24,7 +23,7 @@ from amdprog.simulation.imaging import COARSE, acquire
 from amdprog.simulation.lesions import Atrophy
 from amdprog.simulation.scanners import DEEP, SHARP
 
-DESIGN = Design(CropParams(bscans=8, rows=64, ascans=64))
+DESIGN = InputSettings(CropParams(bscans=8, rows=64, ascans=64))
 EYE = draw_eye(np.random.default_rng(4), severity=1.5)
 EYE = replace(
     EYE,
@@ -45,8 +44,8 @@ def visit(month, thickness_um, eye="OD"):
 
 
 def changes(visits):
-    pairs = zip(visits, records_of(visits), strict=True)
-    return np.array([INPUTS["change"].vector(Known(None, *pair), []) for pair in pairs])
+    pairs = zip(visits, table_data_of(visits), strict=True)
+    return np.array([INPUTS["change"].vector(ScanData(None, *pair), []) for pair in pairs])
 
 
 def test_a_change_is_the_trend_of_the_same_eyes_recent_visits():
@@ -65,20 +64,8 @@ def test_no_later_visit_reaches_a_visits_inputs():
 def test_the_profile_holds_each_rows_percentiles():
     volume = np.broadcast_to(np.arange(101, dtype=np.uint8), (2, 3, 101)).copy()
     volume[:, 1] = 255
-    profile = INPUTS["profile"].vector(Known(Crop(volume, volume > 0), {}), DESIGN).reshape(5, 3)
+    profile = INPUTS["profile"].vector(ScanData(Crop(volume, volume > 0), {}), DESIGN).reshape(5, 3)
     np.testing.assert_allclose(255 * profile.T[:2], [[16, 16, 50, 90, 98], [255] * 5])
-
-
-def test_a_value_that_few_patients_have_is_not_stored():
-    smoking = ["never"] * 6 + ["former"] * 5 + ["pipe"] * 4
-    records = [
-        Record(clinical={"smoking": word, "age": str(60 + n), "diabetes": str(int(n < 2))})
-        for n, word in enumerate(smoking)
-    ]
-    age, smoking = learn_covariates(records, range(15))
-    assert (age, smoking.levels) == (Covariate(name="age"), ("former", "never"))
-    assert [*encoded(age, records[0]), *encoded(smoking, records[0])] == [60, 0, 1]
-    assert np.isnan([*encoded(smoking, records[-1]), *encoded(age, Record())]).all()
 
 
 @pytest.mark.parametrize(("eyes", "wanted", "longest"), [(10, 36, 30), (10, 24, 24), (9, 36, 18)])
@@ -86,11 +73,6 @@ def test_a_model_answers_as_far_as_enough_eyes_were_followed(eyes, wanted, longe
     followed = [27.5] * eyes + [6] * 30
     scans = pd.DataFrame({"patient": range(len(followed)), "eye": "OD", "t_minus": followed})
     assert longest_months(scans, wanted) == longest
-
-
-def test_yes_and_one_are_the_same_answer():
-    said, typed = (records_of([visit(0, 300) | {"covariate:smoker": x}]) for x in ("yes", "1"))
-    assert said == typed
 
 
 def test_along_the_rpe_its_band_lies_flat_over_drusen():
@@ -130,9 +112,9 @@ def test_a_double_layer_without_drusen_is_a_shallow_rise_of_the_rpe():
 
 @pytest.mark.parametrize("name", ["rpe_profile", "biomarkers", "signs"])
 def test_an_input_hardly_depends_on_the_crops_voxels(name):
-    fine = Design(CropParams(bscans=8))
+    fine = InputSettings(CropParams(bscans=8))
     coarse, finer = (
-        INPUTS[name].vector(Known(crop_of(settings=d.crop), {}), d) for d in (DESIGN, fine)
+        INPUTS[name].vector(ScanData(crop_of(settings=d.crop), {}), d) for d in (DESIGN, fine)
     )
     assert np.linalg.norm(coarse - finer) < 0.15 * np.linalg.norm(coarse)
 

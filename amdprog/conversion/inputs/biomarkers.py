@@ -6,7 +6,7 @@ No real scan has checked them, so they are inputs for a regression, and never sh
 import numpy as np
 from scipy import ndimage
 
-from amdprog.conversion.inputs.input import Design, Input, Known
+from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.conversion.inputs.outer_retina import OuterRetina
 from amdprog.evaluation.resampling import Floats
 
@@ -40,7 +40,7 @@ def scores(outer: OuterRetina) -> dict[str, float]:
     }
 
 
-def _biomarkers(known: Known, design: Design) -> Floats:
+def _biomarkers(known: ScanData, design: InputSettings) -> Floats:
     return np.array([*scores(OuterRetina.of(known.crop, design)).values()])
 
 

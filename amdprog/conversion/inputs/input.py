@@ -7,47 +7,29 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from amdprog.conversion.covariates import Covariate, TableData
+from amdprog.conversion.covariates import TableData as Record  # MOVED  # noqa: F401
 from amdprog.conversion.inputs.contrast import Contrast
-from amdprog.params import AugmentParams, CropParams, Section
+from amdprog.params import AugmentParams, CropParams
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import Prepared
 
 
 @dataclass(frozen=True)
-class Record:
-    """What a visits table adds to a scan. It holds nothing from after the scan's day.
-
-    Attributes:
-        earlier: The measurements of the eye's earlier scans, by how many months ago they were.
-        clinical: The covariates and `fellow_eye`, as text, without those that are blank.
-    """
-
-    earlier: Mapping[float, Mapping[str, Any]] = field(default_factory=dict)
-    clinical: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Known:
+class ScanData:
     """All that is known on the day of a scan. `crop` has no margin."""
 
     crop: Crop
     measurements: Mapping[str, Any]
-    record: Record = Record()
+    table: TableData = field(default_factory=TableData)
 
     @classmethod
-    def of(cls, prepared: Prepared, record: Record | None = None) -> Self:
-        return cls(prepared.crop, asdict(prepared.retina.measurements), record or Record())
-
-
-class Covariate(Section):
-    """A number, or else one of `levels`."""
-
-    name: str
-    levels: tuple[str, ...] = ()
+    def of(cls, prepared: Prepared, table: TableData | None = None) -> Self:
+        return cls(prepared.crop, asdict(prepared.retina.measurements), table or TableData())
 
 
 @dataclass(frozen=True)
-class Design:
+class InputSettings:
     """What is the same for all of a model's scans."""
 
     crop: CropParams
@@ -70,9 +52,13 @@ class Input:
 
     label: str
     sentence: str
-    vector: Callable[[Known, Design], NDArray[np.float64]]
+    vector: Callable[[ScanData, InputSettings], NDArray[np.float64]]
     augmented: (
         Callable[[NDArray[np.float64], AugmentParams, np.random.Generator], NDArray[np.float64]]
         | None
     ) = None
     rising: bool = False
+
+
+Known = ScanData  # MOVED
+Design = InputSettings  # MOVED

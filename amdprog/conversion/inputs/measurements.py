@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Design, Input, Known, Record
+from amdprog.conversion.covariates import CHANGE_MONTHS as CHANGE_MONTHS  # MOVED
+from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.evaluation.resampling import Floats
 from amdprog.retina.measurements import CENTRAL
 
-CHANGE_MONTHS = 18
 # Over a shorter time than this, a change is mostly the error of measuring.
 _SHORT_MONTHS = 3
 
@@ -20,13 +20,9 @@ def evened(measurements: Mapping[str, Any]) -> Floats:
     return np.array([thickness, np.cbrt(drusen), np.sqrt(foci)])
 
 
-def recent(record: Record) -> dict[float, Mapping[str, Any]]:
-    return {ago: visit for ago, visit in record.earlier.items() if ago <= CHANGE_MONTHS}
-
-
-def _change(known: Known, _: Design) -> Floats:
+def _change(known: ScanData, _: InputSettings) -> Floats:
     """Each trend and its size, since drusen that grow and drusen that collapse are both signs."""
-    if not (visits := recent(known.record)):
+    if not (visits := known.table.recent):
         return np.full(2 * len(CENTRAL), np.nan)
     months = -np.array([0, *visits], float)
     months -= months.mean()

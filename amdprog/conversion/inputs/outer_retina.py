@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from amdprog.conversion.inputs.input import Design
+from amdprog.conversion.inputs.input import InputSettings
 from amdprog.errors import InputError
 from amdprog.evaluation.resampling import Floats
 from amdprog.retina.crop import Crop
@@ -34,7 +34,7 @@ class OuterRetina:
     gap_um: Floats
 
     @classmethod
-    def of(cls, crop: Crop, design: Design) -> Self:
+    def of(cls, crop: Crop, design: InputSettings) -> Self:
         if crop.rpe is None:
             raise InputError(
                 "The crops are from an earlier version. Run `amdprog preprocess` again."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Design, Input, Known
+from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.conversion.inputs.outer_retina import OuterRetina
 from amdprog.evaluation.resampling import Floats
 from amdprog.params import AugmentParams
@@ -11,11 +11,11 @@ from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
 _PERCENTILES = (2, 10, 50, 90, 98)
 
 
-def _profile(known: Known, design: Design) -> Floats:
+def _profile(known: ScanData, design: InputSettings) -> Floats:
     return _by_row(design.grey(known.crop))
 
 
-def _rpe_profile(known: Known, design: Design) -> Floats:
+def _rpe_profile(known: ScanData, design: InputSettings) -> Floats:
     outer = OuterRetina.of(known.crop, design)
     return _by_row(np.hstack([outer.retina, outer.choroid]))
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Design, Input, Known
+from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.evaluation.resampling import Floats
 from amdprog.retina import shipped
 from amdprog.retina.resample import averaging
@@ -15,7 +15,7 @@ _BM_ROW = 63
 _MAX_BSCANS = 8
 
 
-def _signs(known: Known, design: Design) -> Floats:
+def _signs(known: ScanData, design: InputSettings) -> Floats:
     """The logit and the features: each one's mean over the B-scans, and its highest value."""
     crop = design.crop
     _, row_um, column_um = crop.voxel_um()

@@ -9,12 +9,11 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from torch import Tensor
 
+from amdprog.conversion.covariates import TableData, learn_covariates, table_data_of
 from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.inputs.clinical import learn_covariates
 from amdprog.conversion.inputs.contrast import Contrast, inner_grey
-from amdprog.conversion.inputs.input import Design, Known, Record
+from amdprog.conversion.inputs.input import InputSettings, ScanData
 from amdprog.conversion.inputs.kinds import INPUTS, from_table
-from amdprog.conversion.inputs.records import records_of
 from amdprog.params import InputName
 from amdprog.tables import Row, rows_of
 
@@ -24,20 +23,20 @@ class Vectors:
     """`by_input` is (views, scans, size). It lacks an input that is known for no scan."""
 
     by_input: dict[InputName, Tensor]
-    design: Design
+    design: InputSettings
 
     @classmethod
     def of(cls, folds: CrossValidation) -> Self:
         scans, params, load = folds.scans, folds.params, folds.plain_crop
         rows = rows_of(scans)
-        records, names = records_of(rows), [name for name in INPUTS if name in params.ttc.inputs]
+        records, names = table_data_of(rows), [name for name in INPUTS if name in params.ttc.inputs]
         covariates = learn_covariates(records, list(scans["patient"])) * ("clinical" in names)
         untested = folds.visits[(folds.visits["role"] != "ttc") & folds.visits["crop"].notna()]
         greys = untested["crop"].map(lambda path: inner_grey(load(path), params.crop))
-        design = Design(params.crop, (*covariates,), Contrast.of(greys, untested["scanner"]))
+        design = InputSettings(params.crop, (*covariates,), Contrast.of(greys, untested["scanner"]))
 
-        def of_scan(row: Row, record: Record) -> list[NDArray[np.float64]]:
-            known = Known(load(row["crop"]), row, record)
+        def of_scan(row: Row, record: TableData) -> list[NDArray[np.float64]]:
+            known = ScanData(load(row["crop"]), row, record)
             return [INPUTS[name].vector(known, design) for name in names]
 
         threads = Parallel(n_jobs=-1, prefer="threads")
