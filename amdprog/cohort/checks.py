@@ -94,6 +94,29 @@ def load_cohort(
     return report.visits
 
 
+def read_graded_patients(
+    path: Path, table: TableParams, event: Event, covariates: Sequence[str]
+) -> pd.DataFrame:
+    """The checked visits of patients with a graded eye, by row, to test a finished model on."""
+    findings = Findings()
+    rows = parse_rows(path, table, findings, covariates, required=False)
+    visits = follow_eyes(rows, table, findings, event)
+    refuse(path, findings.in_order())
+    visits = visits[visits["patient"].isin(visits.loc[visits["graded"], "patient"])]
+    visits = visits.set_axis(visits["row"].to_numpy())
+    scanned = visits[visits["scan"].notna()]
+    if not scanned["graded"].any():
+        raise InputError(
+            f"{path}: no graded eye has a scan. Fill in the columns diagnosis and scan."
+        )
+    check_rows(scanned, findings)
+    check_scans(rows.loc[scanned.index[scanned["graded"]]], table, findings)
+    refuse(path, findings.in_order())
+    for note in findings.notes:
+        console.print(f"{path.name}: {note}")
+    return visits
+
+
 def check_rows(rows: pd.DataFrame, findings: Findings) -> None:
     """What needs no file opened. `rows` are indexed by their row in the sheet."""
     first: dict[tuple[str, str], int] = {}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from amdprog.cohort import cells
 from amdprog.cohort.dates import readings_of
+from amdprog.cohort.fellow_eye import STAGES
 from amdprog.cohort.index.personal import is_personal
 from amdprog.cohort.problems import Findings
 from amdprog.cohort.sheet import column_named, mapping_hint, snake_case
@@ -32,6 +33,9 @@ _OF_THE_OTHER_EYE = re.compile(r"fellow|other_eye|contralateral")
 _DATE = re.compile(r"(.*_)?dat(e|um)(_.*)?")
 # With more categories than this, and few patients in each, a column is an ID or free text.
 _MANY_CATEGORIES = 20
+# What statistics packages and case report forms write for "missing", "refused" or "not asked".
+_MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|7{2,}|8{2,}|6{3,})(\.9+)?|-1{3,}")
+_ENOUGH_VALUES = 10
 
 
 def find_covariates(
@@ -73,10 +77,65 @@ def parse_covariate(column: pd.Series, findings: Findings) -> pd.Series:
         return cells.parse_column(column, cells.yes_or_no, findings)
     if 2 * numbers > len(filled):
         parse = partial(cells.number, decimal=cells.shared_decimal_mark(filled))
-        return cells.parse_column(column, lambda cell: _spell(parse(cell)), findings)
+        values = cells.parse_column(column, lambda cell: _spell(parse(cell)), findings)
+        return _without_missing_codes(values.rename(column.name), findings)
     # Among words, "none" is an answer and not a blank.
     none = (column.str.casefold() == "none") & (len(filled) > 0)
-    return cells.parse_column(column, _word, findings).mask(none, "none")
+    values = cells.parse_column(column, _word, findings).mask(none, "none")
+    return _without_missing_codes(values.rename(column.name), findings)
+
+
+def _without_missing_codes(values: pd.Series, findings: Findings) -> pd.Series:
+    """Report and blank codes such as 999 and -99, unless the column's other values reach them."""
+    given = values.dropna()
+    suspects = set(filter(_MISSING_CODE.fullmatch, given))
+    others = [value for value in given if value not in suspects]
+    numbers = [cells.number(value, ".") for value in others if cells.is_number(value)]
+    codes = set()
+    for suspect in sorted(suspects, key=lambda suspect: (abs(float(suspect)), suspect)):
+        value = float(suspect)
+        among_words = 2 * len(numbers) < len(others)
+        if (abs(value) >= 99 or value < 0) if among_words else _is_far(value, numbers):
+            codes.add(suspect)
+        elif not among_words:
+            numbers.append(value)
+    for row, code in given[given.isin(codes)].items():
+        findings.problem(
+            row,
+            f"{values.name} {code!r} looks like a code for a missing value, as it is far from the "
+            "column's other values. Leave the cell blank if the value is unknown.",
+        )
+    return values.mask(values.isin(codes))
+
+
+def _is_far(value: float, others: list[float]) -> bool:
+    if not others:
+        return value >= 999 or value <= -99
+    low, high = min(others), max(others)
+    if value < 0 <= low and (value <= -99 or len(set(others)) >= _ENOUGH_VALUES):
+        return True
+    size = max(abs(low), abs(high))
+    if len(others) < _ENOUGH_VALUES:
+        return abs(value) >= 99 and abs(value) > 3 * size
+    apart = max(low - value, value - high) > high - low
+    return apart and (abs(value) > 1.5 * size or value < 0 < low - 1)
+
+
+def fellow_eye_level(word: str) -> str:
+    """The stage that a grade stands for, as for a derived fellow eye. Any other word stays."""
+    with suppress(ValueError):
+        grade = cells.diagnosis(word)
+        return grade if grade in STAGES else "dry"
+    return word
+
+
+def _with_derived(typed: pd.Series, derived: pd.Series) -> pd.Series:
+    """A column `fellow_eye` of grades, with what the other eye's rows add. The worse counts."""
+    typed = typed.reindex(derived.index).map(fellow_eye_level, na_action="ignore").astype(object)
+    if typed.notna().any() and not typed.isin(STAGES).any():
+        return typed  # The user's own coding, such as yes and no.
+    rank = {stage: number for number, stage in enumerate(STAGES)}
+    return typed.mask(typed.isna() | (derived.map(rank) > typed.map(rank)), derived)
 
 
 def with_covariates(
@@ -94,6 +153,8 @@ def with_covariates(
         elif column in sheet:
             values = _carried_forward(parse_covariate(sheet[column], findings), in_order)
             _report_free_text(name, values, in_order["patient"], findings)
+            if column == "fellow_eye":
+                values = _with_derived(values, rows[column])
         else:
             values = rows[column]
         values = values.reindex(rows.index).astype(object)

@@ -11,7 +11,10 @@ from amdprog.cohort.cells import is_blank
 from amdprog.cohort.problems import Findings, setting
 
 _MONTHS = "january february march april may june july august september october november december"
-_TIME = re.compile(r"(t|[\s,:]+)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|[+-][\d:]+)?$")
+_TIME = re.compile(
+    r"(t|[\s,:]+)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*"
+    r"(?P<zone>z|(utc|gmt)?([+-][\d:]+)?)$"
+)
 _WEEKDAY = r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\.?,?"
 _FILLER = re.compile(rf"^{_WEEKDAY}|(?<=\d)(st|nd|rd|th)\b|(?<=\s)of\b")
 # One mark between two fields, and none around them: 2020-01-01- is an open range, not a day.
@@ -62,6 +65,12 @@ def parse_dates(cells: pd.Series, order: str | None, findings: Findings) -> pd.S
 
 def readings_of(cell: str) -> Readings:
     return _readings(_bare(cell))
+
+
+def has_time_zone(cell: str) -> bool:
+    """Such a cell is an instant, often in UTC, and the clinic's day may be the next or the last."""
+    time = _TIME.search(cell.casefold())
+    return bool(time and time["zone"])
 
 
 def is_unlikely(dates: pd.Series) -> pd.Series:

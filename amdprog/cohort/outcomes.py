@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from amdprog.cohort.diagnoses import DRY_SETTING, MILDER, dry_note
+from amdprog.cohort.fellow_eye import of_each_row, stage_dates
 from amdprog.cohort.history import Visits, as_known_before, from_intermediate_amd, history_of
 from amdprog.cohort.keys import look_alike_key
 from amdprog.cohort.problems import Findings, count
@@ -30,6 +31,8 @@ _STARTS = {
     "GA": "The event is GA. A forecast starts at a visit with iAMD, and nAMD ends follow-up",
     "late": "The event is the first of nAMD and GA. A forecast starts at a visit with iAMD",
 }
+_ENDED = "the table shows that the eye had nAMD or an injection by then, so it gets no forecast."
+_NOT_YET = "The table grades this eye as early or no AMD. The model is for intermediate AMD."
 
 
 def outcome_at(visits: pd.DataFrame, months: float) -> NDArray[np.float64]:
@@ -107,6 +110,41 @@ def add_outcomes(
         findings.note(f"The first injection counts as the conversion in {count(injected, 'eye')}")
     _explain_grades(table, visits[kept], event, findings)
     return visits[kept]
+
+
+def states_on_the_day(
+    table: pd.DataFrame, settings: TableParams, findings: Findings, event: Event
+) -> pd.DataFrame:
+    """For each row, whether a forecast can start there, by the rules of `add_outcomes`.
+
+    The columns are those that `read_listed_scans` describes.
+    """
+    days = table.assign(**{name: _days(table[name]) for name in ("date", *OUTCOME_DATES)})
+    contradictions = Findings()
+    day, own = days["date"], _histories(days.assign(cut=np.inf), settings, contradictions, event)
+    since = of_each_row(stage_dates(table, settings), table["patient"], table["eye"])
+    late = ["GA", "nAMD"] if event == "late" else [event]
+    # An eye that converted before its first visit has no follow-up, and so no conversion in it.
+    first = pd.concat([own["conversion"], *(_days(since[name]) for name in late)], axis=1)
+    event_day = first.min(axis=1)
+    # An eye that has had nAMD keeps it, whatever else is wrong with its grades.
+    findings.problems += [p for p in contradictions.problems if pd.isna(since["nAMD"][p.row])]
+    converted = (day >= event_day) | own["spare"]
+    ended = (day > own["end"]) | (table["date"] >= since["nAMD"])
+    graded = table["diagnosis"].notna()
+    eyes = [table["patient"], table["eye"]]
+    worse = day.where(graded & ~table["diagnosis"].isin(MILDER)).groupby(eyes).transform("min")
+    milder = day.where(table["diagnosis"].isin(MILDER)).groupby(eyes).transform("min")
+    return pd.DataFrame(
+        {
+            "converted": converted,
+            "no_forecast": np.where(ended & ~converted, _ENDED, None),
+            "note": np.where((day >= milder) & ~(day >= worse) & ~converted, _NOT_YET, None),
+            "event_date": pd.to_datetime(event_day.where(np.isfinite(event_day)), unit="D"),
+            "death_date": pd.to_datetime(_death_days(days, findings), unit="D"),
+        },
+        table.index,
+    )
 
 
 def _days(dates: pd.Series) -> pd.Series:

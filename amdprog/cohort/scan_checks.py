@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from string import digits
 
@@ -92,9 +93,15 @@ def _compare(visit: Row, header: Header, settings: TableParams, findings: Findin
             )
 
     differs("eye", visit["eye"], header.eye)
-    if visit["date"] and not settings.shifted_dates and not header.allows(visit["date"].date()):
+    if visit["date"] and not settings.shifted_dates and not header_allows(header, visit):
         hint = f" If an anonymiser shifted the dates, set {_SHIFTED}."
         differs("date", visit["date"].date(), header.date, hint)
+
+
+def header_allows(header: Header, visit: Row) -> bool:
+    """Whether the scan may be of the visit's day. A date in UTC, on either side, may be one off."""
+    in_utc = header.date_is_utc or visit.get("date_is_utc", False)
+    return replace(header, date_is_utc=in_utc).allows(visit["date"].date())
 
 
 def _sample(path: Path) -> int:

@@ -1,23 +1,27 @@
 """The visits table, from the user's sheet to one clean row a visit."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from amdprog.cohort import cells
 from amdprog.cohort.covariates import find_covariates, with_covariates
-from amdprog.cohort.dates import parse_dates, without_placeholder_visits, without_placeholders
+from amdprog.cohort.dates import (
+    has_time_zone,
+    parse_dates,
+    without_placeholder_visits,
+    without_placeholders,
+)
 from amdprog.cohort.diagnoses import decoded, is_only_dry
-from amdprog.cohort.fellow_eye import OTHER_EYE, fellow_eye
+from amdprog.cohort.fellow_eye import fellow_eye
 from amdprog.cohort.keys import parse_keys, report_repeats, with_one_spelling
-from amdprog.cohort.outcomes import add_outcomes
+from amdprog.cohort.outcomes import add_outcomes, states_on_the_day
 from amdprog.cohort.paths import locate_column
 from amdprog.cohort.people import report_shared_ids
-from amdprog.cohort.problems import Findings, refuse
+from amdprog.cohort.problems import Findings, Problem, refuse
 from amdprog.cohort.sheet import (
-    EYE_DATES,
     KEYS,
     LAST,
     LAST_NAMES,
@@ -49,7 +53,7 @@ _WORDS: dict[str, Callable[[str], str]] = {
 _PATHS = ["scan", "layers"]
 KNOWN = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
 _OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS]
-_GRADES = ["diagnosis", "graded", *EYE_DATES]
+_REPEATED = "Another row has the same patient, eye and date."
 _COLUMNS = [
     *("row", *KEYS, "scan", "diagnosis", "graded", "t_minus", "t_plus", "age", "sex", "site"),
     *("scanner", "axial_um", "lateral_um", "bscan_um", "layers", "series", "same_person"),
@@ -72,30 +76,72 @@ def read_visits(path: Path, settings: TableParams, *, event: Event = "nAMD") -> 
 
 
 def read_listed_scans(
-    path: Path, settings: TableParams, covariates: Sequence[str] = ()
+    path: Path, settings: TableParams, covariates: Sequence[str] = (), *, event: Event = "nAMD"
 ) -> pd.DataFrame:
-    """Read the rows that name a scan, in the sheet's order, whatever their grades. None is opened.
+    """Read the rows that name a scan, in the sheet's order, to score them. None is opened.
 
-    The columns are row, patient, eye, date, scan, series, layers, the spacing, fellow_eye, and
-    those of the `covariates` that the table has.
+    The table goes through the checks and outcome rules of `read_visits`, but needs no grades. Only
+    a scan that cannot be placed is an error: any other problem is its patient's alone.
+
+    The columns are row, patient, eye, date, date_is_utc, scan, series, layers, the spacing,
+    fellow_eye, those of the `covariates` that the table has, and:
+
+    - `converted`: whether the eye had had the event by that day.
+    - `no_forecast`: why else no forecast starts at this visit, or None.
+    - `problem`: what `check` reports that puts the visit's forecast in doubt, or None.
+    - `note`: what else the user should know about the visit, or None.
+    - `event_date`, `death_date`: the eye's and the patient's, even if they came after the visit.
     """
     findings = Findings()
-    sheet = read_sheet(path, settings, findings, ["scan"])
+    sheet = _with_last_graded(read_sheet(path, settings, findings, ["scan"]))
+    refuse(path, findings.in_order())
     columns = find_covariates(path, sheet, covariates, settings, KNOWN, required=False)
-    used = [*_OF_A_SCAN, *(column for column in columns.values() if column in sheet)]
-    _check_used(path, sheet, settings, used)
-    rows = _parse_cells(path, sheet.loc[:, sheet.columns.isin(used)], settings, findings)
-    rows["fellow_eye"] = _fellow_eye_if_readable(path, sheet, settings)
-    rows = with_covariates(rows, sheet, columns, findings)
-    unlisted = sheet["scan"].map(cells.is_blank)
-    rows = rows[~unlisted]
-    report_half_spacing(rows, findings)
-    # A row with no scan matters only as the place where an unknown date order is reported.
-    moot = set(sheet.index[unlisted]) if rows["date"].notna().all() else set()
+    _check_used(path, sheet, settings, [*KNOWN, *columns.values()])
+    rows = _parse_sheet(path, sheet, columns, settings, findings)
+    listed = ~sheet["scan"].map(cells.is_blank)
+    _refuse_unplaced(path, sheet, listed, settings)
+
+    placed = rows.dropna(subset=KEYS)
+    report_shared_ids(placed, findings)
+    states = states_on_the_day(placed, settings, findings, event)
+    refuse(path, [problem for problem in findings.problems if problem.row is None])
+    states["problem"] = _doubts(rows, sheet, findings.in_order()).where(~states["converted"], None)
+    scans = rows.loc[listed, [*_OF_A_SCAN, "date_is_utc", "fellow_eye", *_covariates(rows)]]
+    scans = scans.join(states)
+    scans["note"] = scans["note"].mask(scans.duplicated(KEYS, keep=False), _REPEATED)
+    return scans.reset_index()
+
+
+def _refuse_unplaced(
+    path: Path, sheet: pd.DataFrame, listed: pd.Series, settings: TableParams
+) -> None:
+    """Refuse a table in which it is unclear whose a scan is, or how to read it."""
+    findings = Findings()
+    rows = _parse_cells(path, sheet.loc[:, sheet.columns.isin(_OF_A_SCAN)], settings, findings)
+    report_half_spacing(rows[listed], findings)
+    # An unknown date order is reported at its first row, which may have no scan.
+    moot = set(rows.index[~listed & rows["patient"].notna()])
+    moot = moot if rows.loc[listed, "date"].notna().all() else set()
     refuse(path, [problem for problem in findings.in_order() if problem.row not in moot])
-    if rows.empty:
+    if not listed.any():
         raise InputError(f"{path}: no row names a scan. Fill in the column `scan`.")
-    return rows[[*_OF_A_SCAN, "fellow_eye", *_covariates(rows)]].reset_index()
+
+
+def _doubts(rows: pd.DataFrame, sheet: pd.DataFrame, problems: Iterable[Problem]) -> pd.Series:
+    """For each row, the first problem in its patient's rows up to that day, or None.
+
+    A row with no date, or with a date of the outcome, may be about any day.
+    """
+    outcome_dates = sheet.reindex(columns=OUTCOME_DATES, fill_value="")
+    since = rows["date"].where(outcome_dates.map(cells.is_blank).all(axis="columns"))
+    of_patient = rows.groupby("patient").groups
+    dates = rows["date"].to_dict()
+    doubts: dict[int, str] = {}
+    for problem in problems:
+        for row in of_patient.get(rows["patient"][problem.row], ()):
+            if not dates[row] < since[problem.row]:
+                doubts.setdefault(row, str(problem))
+    return pd.Series([doubts.get(row) for row in rows.index], rows.index, dtype=object)
 
 
 def parse_rows(
@@ -118,7 +164,18 @@ def parse_rows(
     _check_grades(sheet, findings)
     if unused := [name for name in sheet if name not in used]:
         findings.note(f"Columns that are not used: {', '.join(unused)}")
+    return _parse_sheet(path, sheet, columns, settings, findings)
+
+
+def _parse_sheet(
+    path: Path,
+    sheet: pd.DataFrame,
+    columns: dict[str, str],
+    settings: TableParams,
+    findings: Findings,
+) -> pd.DataFrame:
     rows = _parse_cells(path, sheet, settings, findings)
+    rows["grades_eyes"] = "graded" in sheet or LAST in sheet
     rows["fellow_eye"] = fellow_eye(rows, settings)
     return with_covariates(rows, sheet, columns, findings)
 
@@ -128,21 +185,6 @@ def _with_last_graded(sheet: pd.DataFrame) -> pd.DataFrame:
     theirs = list(filter(LAST_NAMES.fullmatch, sheet.columns))
     per_eye = "conversion_date" in sheet and not sheet.duplicated(KEYS[:2]).any()
     return sheet.rename(columns={theirs[0]: LAST}) if per_eye and len(theirs) == 1 else sheet
-
-
-def _fellow_eye_if_readable(path: Path, sheet: pd.DataFrame, settings: TableParams) -> pd.Series:
-    """A grade that cannot be read stops nothing here, but it may have been nAMD."""
-    sheet = _with_last_graded(sheet.loc[:, ~sheet.columns.duplicated(False)])
-    sheet = sheet.loc[:, sheet.columns.isin([*KEYS, *_GRADES, LAST])]
-    rows = _parse_cells(path, sheet, settings, Findings())
-    texts = sheet.reindex(columns=_GRADES, fill_value="")
-    given = ~texts.assign(diagnosis=decoded(texts["diagnosis"], settings)).map(cells.is_blank)
-    unread = (given & rows[_GRADES].isna()).any(axis="columns")
-    unread |= given["diagnosis"] & rows["date"].isna()
-    doubted = set(zip(rows["patient"][unread], rows["eye"][unread], strict=True))
-    others = pd.MultiIndex.from_arrays([rows["patient"], rows["eye"].map(OTHER_EYE)])
-    state = fellow_eye(rows, settings)
-    return state.where((state == "nAMD") | ~others.isin(doubted), None)
 
 
 def _covariates(rows: pd.DataFrame) -> list[str]:
@@ -175,6 +217,7 @@ def _parse_cells(
     for name, parse_number in _NUMBERS.items():
         table[name] = cells.parse_column(sheet[name], parse_number, findings).astype(float)
     table["date"] = without_placeholder_visits(table["date"], findings)
+    table["date_is_utc"] = sheet["date"].map(has_time_zone)
     for name in OUTCOME_DATES:
         dates = parse_dates(sheet[name], settings.date_order, findings).rename(name)
         table[name] = without_placeholders(dates, table["date"], findings)

@@ -99,9 +99,10 @@ def test_the_fellow_eye_is_as_it_was_known_on_the_day(tmp_path, left, expected):
     assert list(read_listed_scans(path, TableParams())["fellow_eye"]) == expected
 
 
-def test_an_unreadable_grade_leaves_the_fellow_eye_unknown(tmp_path):
+def test_an_unreadable_grade_of_the_fellow_eye_is_a_problem_of_this_one(tmp_path):
     path = write(tmp_path, HEADER, *RIGHT, "A,OS,2015-01-01,,iAMD,,,", "A,OS,2015-03-01,,wet?,,,")
-    assert list(read_listed_scans(path, TableParams())["fellow_eye"]) == [None] * 4
+    problems = read_listed_scans(path, TableParams())["problem"]
+    assert problems.str.startswith("row 7: diagnosis 'wet?'").all()
 
 
 def test_later_rows_change_no_input_of_a_visit(tmp_path):
@@ -111,4 +112,67 @@ def test_later_rows_change_no_input_of_a_visit(tmp_path):
         read_listed_scans(write(tmp_path, HEADER, *rows), TableParams(), ["letters"])[:2]
         for rows in (early, early + late)
     ]
-    pd.testing.assert_frame_equal(*inputs)
+    pd.testing.assert_frame_equal(*(rows.filter(regex="fellow|covariate") for rows in inputs))
+
+
+@pytest.mark.parametrize(
+    ("column", "later"),
+    [
+        ("graded", ",yes"),
+        ("graded", "2021-06-01,"),
+        ("last_graded", ",2022-01-01"),
+        ("last_graded", "2021-06-01,"),
+    ],
+)
+def test_a_dry_fellow_eye_is_dry_whether_or_not_it_converts_later(tmp_path, column, later):
+    header = f"patient,eye,date,scan,conversion_date,{column}"
+    path = write(tmp_path, header, "A,OD,2020-01-02,a.vol,,", f"A,OS,2020-01-02,b.vol,{later}")
+    assert list(read_listed_scans(path, TableParams())["fellow_eye"]) == ["dry", None]
+
+
+@pytest.mark.parametrize(
+    ("cell", "other_eye", "level"),
+    [
+        *((cell, "", "nAMD") for cell in ("nAMD", "NAMD", "Wet AMD")),
+        *((cell, "", "dry") for cell in ("Dry", "iAMD", "no AMD")),
+        ("geographic atrophy", "iAMD", "GA"),
+        ("", "nAMD", "nAMD"),
+        ("dry", "nAMD", "nAMD"),
+        ("Y", "nAMD", "yes"),
+    ],
+)
+def test_a_typed_fellow_eye_has_the_levels_of_a_derived_one(tmp_path, cell, other_eye, level):
+    lines = f"A,OD,2020-01-02,a.vol,iAMD,{cell}", f"A,OS,2018-05-01,,{other_eye},"
+    path = write(tmp_path, "patient,eye,date,scan,diagnosis,Fellow eye", *lines)
+    listed = read_listed_scans(path, TableParams(), ["fellow_eye"])
+    assert list(listed["covariate:fellow_eye"]) == [level]
+
+
+BMI = [22 + n % 11 + 0.4 for n in range(20)]
+PACK_YEARS = list(range(0, 60, 3))
+SPHERE = [n / 4 for n in range(-10, 14, 3)] * 2
+
+
+@pytest.mark.parametrize(
+    ("others", "codes", "honest"),
+    [
+        (BMI, [999, -99, -9, -1, 9999, 888, 99, "999,0", 999.9, 998], [45, 16]),
+        (BMI[:2], [999, -99], [9, 77]),
+        (PACK_YEARS, [-1, -9, 999], [9, 77, 99]),
+        (SPHERE, [-99, 99], [-1, -7]),
+        ([0, 1, 2] * 4, [9, -9, 99], [3]),
+        (list(range(60, 86)), [999], [88, 99]),
+        (list(range(100, 1500, 100)), [9999, -99], [999, 888, 99]),
+        (["never", "former"] * 3, [999, -9], ["current"]),
+    ],
+)
+def test_a_code_for_missing_is_a_problem_and_an_honest_value_is_not(
+    tmp_path, others, codes, honest
+):
+    values = [*codes, *honest, *others]
+    rows = [f"P{n};OD;2020-01-15;{n}.vol;iAMD;{value}" for n, value in enumerate(values)]
+    path = write(tmp_path, "patient;eye;date;scan;diagnosis;score", *rows)
+    problems = [p.row for p in checked(path, "score").problems if "missing value" in p.message]
+    assert problems == list(range(2, 2 + len(codes)))
+    listed = read_listed_scans(path, TableParams(), ["score"])
+    assert list(listed.loc[listed["problem"].notna(), "row"]) == problems

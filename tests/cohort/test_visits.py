@@ -221,9 +221,7 @@ def test_listed_scans_need_no_grades_and_outlast_a_conversion(tmp_path):
         "007,R,05/06/2020,b.vol,late,,",
     ]
     listed = read_listed_scans(write(tmp_path, *lines), TableParams())
-    assert " ".join(listed) == (
-        "row patient eye date scan series layers axial_um lateral_um bscan_um fellow_eye"
-    )
+    assert list(listed["converted"]) == [True, True]
     assert list(listed["row"]) == [2, 4]
     assert list(listed["date"]) == [pd.Timestamp(2020, 4, 3), pd.Timestamp(2020, 6, 5)]
     assert list(listed.loc[0, ["scan", "axial_um"]]) == [str(tmp_path.resolve() / "a.vol"), 3.9]

@@ -1,0 +1,73 @@
+import pandas as pd
+import pytest
+
+from amdprog.cohort.visits import read_listed_scans
+from amdprog.params import TableParams
+from tests.cohort.sheets import write
+
+WORDS = {"e": "early", "i": "iAMD", "g": "GA", "n": "nAMD", "?": "wet?", ".": ""}
+
+
+def yearly(folder, grades, event="nAMD", settings=None, **first_row):
+    lines = [",".join(["patient,eye,date,scan,diagnosis", *first_row])]
+    for n, grade in enumerate(grades):
+        extra = first_row.values() if n == 0 else ()
+        lines.append(",".join([f"A,OD,{2010 + n}-01-01,{n}.vol,{WORDS[grade]}", *extra]))
+    return read_listed_scans(write(folder, *lines), TableParams(**settings or {}), event=event)
+
+
+def states(listed):
+    """A letter for each scan: converted, ended otherwise, a problem, a note, or a full stop."""
+    marks = listed[["converted", "no_forecast", "problem", "note"]].astype(bool).to_numpy()
+    return "".join("cepn"[row.argmax()] if row.any() else "." for row in marks)
+
+
+@pytest.mark.parametrize(
+    ("grades", "options", "expected"),
+    [
+        ("...", {}, "..."),
+        ("in.", {}, ".cc"),
+        ("ini", {}, ".cc"),
+        ("e.i", {}, "nn."),
+        ("i?.", {}, ".pp"),
+        ("ign", {}, "..c"),
+        ("ign", {"event": "GA"}, ".cc"),
+        ("in.", {"event": "GA"}, ".ee"),
+        ("ig.", {"event": "late"}, ".cc"),
+        ("...", {"conversion_date": "2011-06-01"}, "..c"),
+        ("...", {"conversion_date": "2011-01-04"}, ".cc"),
+        ("...", {"conversion_date": "2005-01-01"}, "ccc"),
+        ("...", {"conversion_date": "spring"}, "ppp"),
+        ("...", {"first_injection": "2010-06-01"}, ".cc"),
+        ("ii.", {"first_injection": "2011-06-01"}, "..c"),
+        (
+            "...",
+            {"first_injection": "2010-06-01", "settings": {"injection_without_namd": "censored"}},
+            ".ee",
+        ),
+        ("iii", {"graded": "no"}, "ppp"),
+        ("iii", {"death_date": "2011-06-01"}, "..p"),
+    ],
+)
+def test_each_scan_has_the_state_of_its_day(tmp_path, grades, options, expected):
+    assert states(yearly(tmp_path, grades, **options)) == expected
+
+
+def test_a_later_conversion_or_death_is_given_beside_the_scan(tmp_path):
+    listed = yearly(tmp_path, "i", conversion_date="2012-03-04", death_date="2015-06-07")
+    assert states(listed) == "."
+    assert listed.loc[0, "event_date"] == pd.Timestamp(2012, 3, 4)
+    assert listed.loc[0, "death_date"] == pd.Timestamp(2015, 6, 7)
+    assert yearly(tmp_path, "i")[["event_date", "death_date"]].isna().all(axis=None)
+
+
+def test_a_problem_is_its_patient_s_alone(tmp_path):
+    path = write(
+        tmp_path,
+        "patient,eye,date,scan,sex",
+        *("A,OD,2020-01-01,a.vol,F", "A,OS,2020-01-01,b.vol,M"),
+        *("B,OD,2020-01-01,c.vol,F", "C,OD,2020-01-01,d.vol,F", "C,OD,2020-01-01,e.vol,F"),
+    )
+    listed = read_listed_scans(path, TableParams())
+    assert states(listed) == "pp.nn"
+    assert listed.loc[0, "problem"].startswith("row 3: sex is 'M'")
