@@ -1,5 +1,6 @@
 """Unfinished work on disk: tensors and plain values, and nothing that is executed on loading."""
 
+import errno
 import os
 import time
 from io import BytesIO
@@ -14,6 +15,7 @@ from amdprog.files import atomic
 from amdprog.progress import console
 
 SAVE_EVERY_S = 120.0
+DISK_FULL = errno.ENOSPC, errno.EDQUOT
 State = dict[str, Any]
 
 
@@ -37,10 +39,7 @@ class Checkpoint:
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            raise InputError(
-                f"{self.file}: the checkpoint cannot be written ({error.strerror}). Free some "
-                "space there, and run the same command to resume from the last one."
-            ) from error
+            raise write_error(self.file, "the checkpoint", error) from error
         self._saved_s = time.monotonic()
 
     def load(self) -> State | None:
@@ -58,3 +57,11 @@ class Checkpoint:
                 return archive.testzip() is None
         except BadZipFile:
             return False
+
+
+def write_error(file: Path, what: str, error: OSError) -> InputError:
+    remedy = "Free some space there" if error.errno in DISK_FULL else "Fix that"
+    return InputError(
+        f"{file}: {what} cannot be written ({error.strerror}). {remedy}, and run the same command "
+        "to resume from the last checkpoint."
+    )

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, SupportsIndex
@@ -10,28 +11,37 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from amdprog.errors import InputError
+from amdprog.training.checkpoints import DISK_FULL, write_error
 
 
 def mapped_array(file: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> "MappedArray":
     """An array in `file`, which keeps what it holds and is made if need be."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with file.open("ab") as opened:
-            # Claim the space now: a mapped page that finds none kills the process without a word.
-            if sys.platform == "linux":
-                os.posix_fallocate(opened.fileno(), 0, size)
-            else:
-                for start in range(opened.tell(), size, 2**24):
-                    opened.write(bytes(min(2**24, size - start)))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        _reserve(file, size)
+        return MappedArray(file, dtype, "r+", shape=shape)
     except OSError as error:
-        file.unlink(missing_ok=True)
-        raise InputError(
-            f"{file}: {size / 1e9:.2g} GB of scratch space cannot be had ({error.strerror}). "
-            "Free some space there, and run the same command to resume."
-        ) from error
-    return MappedArray(file, dtype, "r+", shape=shape)
+        with suppress(OSError):
+            file.unlink()
+        raise write_error(file, f"{size / 1e9:.2g} GB of scratch space", error) from error
+
+
+def _reserve(file: Path, size: int) -> None:
+    """Claim the space now: a mapped page that finds none kills the process without a word."""
+    # Not for appending: where the C library has to imitate `fallocate`, it refuses such a file.
+    with file.open("r+b") as opened:
+        if sys.platform == "linux":
+            try:
+                os.posix_fallocate(opened.fileno(), 0, size)
+                return
+            except OSError as error:
+                if error.errno in DISK_FULL:
+                    raise
+        # The file system cannot reserve space, so fill it.
+        for start in range(opened.seek(0, os.SEEK_END), size, 2**24):
+            opened.write(bytes(min(2**24, size - start)))
 
 
 class MappedArray(np.memmap[Any, Any]):
