@@ -106,7 +106,9 @@ class Stepper:
         if self.processes > 1:
             # Flat kernels' gradients differ in the stride of an axis of length 1.
             warnings.filterwarnings("ignore", "Grad strides do not match")
-            self.mode = replace(self.mode, module=DistributedDataParallel(self.mode.module))
+            # Published networks have weights that no loss reaches, such as a mask token.
+            shared = DistributedDataParallel(self.mode.module, find_unused_parameters=True)
+            self.mode = replace(self.mode, module=shared)
         self.batches = iter(devices.loader(job.draws, own, share, self.device))
 
     @property

@@ -91,4 +91,4 @@ def job(name):
 
 
 def gradient(stepper):
-    return torch.cat([weight.grad.flatten() for weight in stepper.weights])
+    return torch.cat([w.grad.flatten() for w in stepper.weights if w.grad is not None])
