@@ -18,17 +18,16 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from amdprog.params import Params
-from amdprog.pretraining.morph.method import MorphObjective, Pairs
-from amdprog.pretraining.morph.network import MorphNetwork
+from amdprog.pretraining.morph_ssl import MorphNetwork, MorphObjective, Pairs
 from amdprog.retina.prepare import prepare
 from amdprog.runtime.machine import PLAIN_SWITCH
 from amdprog.scans.write import write_vol
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import CLINICAL, acquire
+from amdprog.training.augmentation import Views
 from amdprog.training.devices import best_device
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Job, Stepper
-from amdprog.training.views import Views
 from benchmarks.network import FULL, plain_parts
 
 

@@ -30,17 +30,16 @@ def plain_parts(settings):
 
 def tuned_parts(settings):
     from amdprog.networks.allocator import reuse_freed_memory
-    from amdprog.networks.visit import Visit
+    from amdprog.networks.encoder import View
     from amdprog.params import MorphLossParams, NetworkParams
-    from amdprog.pretraining.morph.loss import Comparator, morph_terms
-    from amdprog.pretraining.morph.network import MorphNetwork
+    from amdprog.pretraining.morph_ssl import Comparator, MorphNetwork, morph_terms
 
     reuse_freed_memory()
     network = MorphNetwork(NetworkParams(**settings))
     comparator = Comparator(network.encoder)
 
     def loss(*batch):
-        earlier, later = Visit(*batch[:2]), Visit(*batch[2:])
+        earlier, later = View(*batch[:2]), View(*batch[2:])
         terms = morph_terms(network(earlier.volume, later.volume), earlier, later, comparator)
         return sum(weight * terms[name] for name, weight in MorphLossParams())
 

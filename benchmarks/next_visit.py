@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from amdprog.next_visit.baselines import at_best_smoothing, mse, smoothed_errors
+from amdprog.next_visit.evaluation import Scores
 from amdprog.next_visit.history import History
 from amdprog.next_visit.model import NextVisitModel
-from amdprog.next_visit.scores import Scores, mse
-from amdprog.next_visit.smoothing import at_best_smoothing, smoothed_errors
-from amdprog.pretraining.morph.morphing import Morphing
+from amdprog.pretraining.morphing import Morphing
 from amdprog.pretraining.pretrained import load_morph
 from amdprog.reporting.wording import show
 from amdprog.retina.analysis import analyse
@@ -89,7 +89,7 @@ def halfway(visits, network):
         Morphing.between(network, visits.settings, *ends) for ends in ((first, last), (last, first))
     )
     faded = visits.grey[[0, 2]].mean(axis=0)
-    guesses = {"morph": there.meeting(back, 0.5), "one_way": there.volume(0.5)}
+    guesses = {"morph": there.two_way(back, 0.5), "one_way": there.volume(0.5)}
     guesses |= {"earlier": visits.grey[0], "cross_fade": faded}
     return errors(guesses, faded, *visits.truth(1, 0, 2))
 

@@ -15,7 +15,7 @@ import torch
 from amdprog.cohort.splits import with_less_training
 from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.heads.survival import by_depth_row
-from amdprog.networks.visit import Visit
+from amdprog.networks.encoder import View
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.study import PRETRAINED
 from amdprog.training.loop import seeded
@@ -31,7 +31,7 @@ SHARES = (1 / 3, 1.0)
 @torch.no_grad()
 def summaries(encoder, folds):
     crops = map(folds.plain_crop, folds.scans["crop"])
-    maps = torch.cat([encoder(Visit.of(crop.volume, crop.mask).volume[None]) for crop in crops])
+    maps = torch.cat([encoder(View.of(crop.volume, crop.mask).volume[None]) for crop in crops])
     return by_depth_row(maps - maps.mean(dim=0))
 
 

@@ -29,12 +29,11 @@ def train_on_request(folder):
     from ruamel.yaml import YAML
 
     from amdprog.params import Params
-    from amdprog.pretraining.morph.method import MorphObjective, Pairs
-    from amdprog.pretraining.morph.network import MorphNetwork
+    from amdprog.pretraining.morph_ssl import MorphNetwork, MorphObjective, Pairs
     from amdprog.profiles import params_text
     from amdprog.retina.crop import Crop
+    from amdprog.training.augmentation import Views
     from amdprog.training.steps import Job, Stepper
-    from amdprog.training.views import Views
 
     params = Params.model_validate(YAML(typ="safe").load(params_text("demo", {})))
     rng, paths = np.random.default_rng(0), (folder / "earlier.npz", folder / "later.npz")

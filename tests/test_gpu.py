@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.features import FeatureBank
-from amdprog.conversion.inputs.records import records_of
 from amdprog.conversion.model import Model
 from amdprog.networks.encoder import Encoder
 from amdprog.params import NetworkParams
 from amdprog.study import MODEL, PREDICTIONS, Study, read_params
 from amdprog.tables import read_table, rows_of
 from amdprog.training import fast_mode
+from amdprog.training.augmentation import Views
 from amdprog.training.loop import seeded, train
 from amdprog.training.steps import Stepper
-from amdprog.training.views import Views
 from tests.stages.models import assert_repeats, scan_of, settings_for
 from tests.studies import copy_study, set_params
 from tests.training.objectives import SCHEDULE, job
@@ -102,7 +102,7 @@ def test_a_model_from_a_gpu_repeats_its_predictions_on_a_cpu(
         outcome = amdprog(stage)
         assert not outcome.failed, outcome.err
 
-    model, records = Model.load(root / MODEL), records_of(rows_of(folds_of(root).scans))
+    model, records = Model.load(root / MODEL), table_data_of(rows_of(folds_of(root).scans))
     for row in read_table(root / PREDICTIONS / "model.csv").groupby("fold").head(2).itertuples():
         assert_repeats(model, scan := scan_of(root, row), row, records[row.Index])
     (eye,) = json.loads(amdprog("risk", scan, "--json").out)

@@ -1,1 +1,1 @@
-"""What the methods share: the blocks, the encoder, their CPU kernels and the weights file."""
+"""Morph-SSL's encoder, its convolutions and their CPU kernels, and the file of weights."""

@@ -16,11 +16,10 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from amdprog.networks.cpu import passes
-from amdprog.networks.cpu.compiling import run
+from amdprog.networks.cpu.compiling import configure_threads, run
 from amdprog.networks.cpu.layout import Triple, layout, output_size
+from amdprog.networks.cpu.loops import Floats
 from amdprog.networks.cpu.passes import Gradients, Layer
-from amdprog.networks.cpu.products import Floats
-from amdprog.networks.threads import settle_threads
 from amdprog.runtime.machine import wants_plain
 
 EPSILON = 1e-5
@@ -30,7 +29,7 @@ _TASKS, _SLICE = 16, 32
 _ROW = 1024
 
 
-class Form(NamedTuple):
+class Geometry(NamedTuple):
     """A convolution's shape, each along B-scan, depth and A-scan. It upsamples by `scale`."""
 
     kernel: Triple
@@ -45,13 +44,13 @@ class Branch(NamedTuple):
     tap within a B-scan), with the phases of `layout`.
     """
 
-    form: Form
+    geometry: Geometry
     gain: Tensor
     bias: Tensor
     weights: Tensor
 
 
-def suits(x: Tensor) -> bool:
+def supports(x: Tensor) -> bool:
     """All else runs torch's own operations, and leaves the fusing to `torch.compile`."""
     if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or wants_plain():
         return False
@@ -62,13 +61,13 @@ def convolve(x: Tensor, branches: Sequence[Branch], skip: Tensor | None = None) 
     """The branches' outputs side by side, after `skip` if there is one."""
     for branch in branches:  # The kernels check no index.
         groups, _, _, rows, _ = branch.weights.shape
-        channels = groups * rows // math.prod(branch.form.stride[1:])
+        channels = groups * rows // math.prod(branch.geometry.stride[1:])
         if x.ndim != 5 or x.shape[1] != channels or not x.numel():
             raise ValueError(f"Expected volumes of {channels} channels, not {tuple(x.shape)}.")
-    settle_threads()
-    forms = [branch.form for branch in branches]
+    configure_threads()
+    geometries = [branch.geometry for branch in branches]
     tensors = [tensor for branch in branches for tensor in branch[1:]]
-    return _Convolve.apply(forms, x.contiguous(), skip, *tensors)  # type: ignore[no-any-return, no-untyped-call]
+    return _Convolve.apply(geometries, x.contiguous(), skip, *tensors)  # type: ignore[no-any-return, no-untyped-call]
 
 
 class _Convolve(Function):
@@ -80,17 +79,17 @@ class _Convolve(Function):
     @staticmethod
     @np.errstate(all="ignore")
     def forward(
-        ctx: Any, forms: list[Form], x: Tensor, skip: Tensor | None, *tensors: Tensor
+        ctx: Any, geometries: list[Geometry], x: Tensor, skip: Tensor | None, *tensors: Tensor
     ) -> Tensor:
         ctx.save_for_backward(x, *tensors)
         gains, biases, weights = _arrays(tensors)
         ctx.firsts, ctx.layouts = [0 if skip is None else skip.shape[1]], []
         size = x.shape[2], x.shape[3], x.shape[4]
-        for form, branch in zip(forms, weights, strict=True):
+        for geometry, branch in zip(geometries, weights, strict=True):
             groups, _, outputs, inputs, _ = branch.shape
-            ctx.layouts.append(layout(size, *form, inputs, outputs))
+            ctx.layouts.append(layout(size, *geometry, inputs, outputs))
             ctx.firsts.append(ctx.firsts[-1] + groups * outputs // ctx.layouts[-1].joined)
-        shape = x.shape[0], ctx.firsts[-1], *output_size(size, *forms[0][1:])
+        shape = x.shape[0], ctx.firsts[-1], *output_size(size, *geometries[0][1:])
         # NumPy asks Linux for huge pages, which spares a first pass most of its page faults.
         out = torch.from_numpy(np.empty(shape, np.float32))
         if skip is not None:
@@ -111,38 +110,42 @@ class _Convolve(Function):
     @staticmethod
     @once_differentiable
     @np.errstate(all="ignore")
-    def backward(ctx: Any, by_out: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         x, *tensors = ctx.saved_tensors
         gains, _, weights = _arrays(tensors)
-        by_x = torch.empty_like(x)
-        flat, flat_by_out, flat_by_x = _flat(x), _flat(by_out.contiguous()), _flat(by_x)
-        by_affine = np.empty((len(weights), *flat.shape[:3], 2), np.float32)
-        by_weights = []
+        grad_x = torch.empty_like(x)
+        flat, flat_grad_out, flat_grad_x = _flat(x), _flat(grad_out.contiguous()), _flat(grad_x)
+        grad_affine = np.empty((len(weights), *flat.shape[:3], 2), np.float32)
+        grad_weights = []
         for n, branch in enumerate(weights):
             trains = ctx.needs_input_grad[5 + 3 * n]
-            turned, by_tasks = _for_tasks(flat, branch, trains)
+            turned, grad_tasks = _for_tasks(flat, branch, trains)
             layer = Layer(flat, ctx.affine[n], turned, ctx.firsts[n])
-            by = Gradients(flat_by_out, flat_by_x, by_affine[n], by_tasks, x_is_unset=n == 0)
-            run(passes.backward, ctx.layouts[n], layer, by)
-            total = by_tasks.sum(axis=(0, 1)).transpose(0, 2, 3, 1, 4)
-            by_weights.append(torch.from_numpy(total.reshape(branch.shape)) if trains else None)
+            grads = Gradients(
+                flat_grad_out, flat_grad_x, grad_affine[n], grad_tasks, x_is_unset=n == 0
+            )
+            run(passes.backward, ctx.layouts[n], layer, grads)
+            total = grad_tasks.sum(axis=(0, 1)).transpose(0, 2, 3, 1, 4)
+            grad_weights.append(torch.from_numpy(total.reshape(branch.shape)) if trains else None)
 
         # (gain or bias, branch, batch, channel)
         mean, precision = ctx.moments
-        by_norm = by_affine.sum(axis=3, dtype=np.float64).transpose(3, 0, 1, 2)
-        by_norm[0] *= precision
-        by_gains, by_biases = by_norm.sum(axis=2).astype(np.float32, order="C")
-        by_tensors: list[Tensor | None] = []
-        for by_gain, by_bias, by_weight in zip(by_gains, by_biases, by_weights, strict=True):
-            by_tensors += torch.from_numpy(by_gain), torch.from_numpy(by_bias), by_weight
+        grad_norm = grad_affine.sum(axis=3, dtype=np.float64).transpose(3, 0, 1, 2)
+        grad_norm[0] *= precision
+        grad_gains, grad_biases = grad_norm.sum(axis=2).astype(np.float32, order="C")
+        grad_tensors: list[Tensor | None] = []
+        for grad_gain, grad_bias, grad_weight in zip(
+            grad_gains, grad_biases, grad_weights, strict=True
+        ):
+            grad_tensors += torch.from_numpy(grad_gain), torch.from_numpy(grad_bias), grad_weight
 
         # The kernels took the mean and the variance as constants. Their share is linear in x.
-        by_moments = np.einsum("mjnc,jc->mn", by_norm, gains)[..., None]
-        along, level = -by_moments * precision / flat[0].size
+        grad_moments = np.einsum("mjnc,jc->mn", grad_norm, gains)[..., None]
+        along, level = -grad_moments * precision / flat[0].size
         line = np.array([along * precision, level - along * precision * mean], np.float32)
         slope, offset = map(torch.from_numpy, line)
-        by_x.flatten(1).addcmul_(x.flatten(1), slope).add_(offset)
-        return None, by_x, by_out[:, : ctx.firsts[0]] if ctx.firsts[0] else None, *by_tensors
+        grad_x.flatten(1).addcmul_(x.flatten(1), slope).add_(offset)
+        return None, grad_x, grad_out[:, : ctx.firsts[0]] if ctx.firsts[0] else None, *grad_tensors
 
 
 def _for_tasks(x: Floats, weights: Floats, trains: bool) -> tuple[Floats, Floats]:
@@ -177,3 +180,6 @@ def _arrays(tensors: Sequence[Tensor]) -> tuple[Floats, Floats, list[Floats]]:
 def _flat(x: Tensor) -> Floats:
     """The same memory, with each B-scan's pixels along one axis."""
     return x.numpy(force=True).reshape(*x.shape[:3], -1)
+
+
+suits = supports  # OLD

@@ -1,25 +1,38 @@
-"""Weights with a description, in one safetensors file: nothing in it is ever executed."""
+"""Weights with a description, in one safetensors file: nothing in it is ever executed.
+
+Reading the description needs no torch, so a command can start on its scans while torch loads.
+"""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import BaseModel
-from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
 
+from amdprog.errors import InputError
 from amdprog.files import atomic
-from amdprog.networks.header import FORMAT_VERSION, opened
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 Description = TypeVar("Description", bound=BaseModel)
-Module = TypeVar("Module", bound=nn.Module)
-Upgrade = Callable[[dict[str, Any], dict[str, Tensor]], dict[str, Any]]
+Module = TypeVar("Module", bound="nn.Module")
+Upgrade = Callable[[dict[str, Any], dict[str, "Tensor"]], dict[str, Any]]
 """From the description and the tensors in a file of an earlier format to today's description."""
 
+FORMATS = {"model": 4, "pretrained network": 3, "forecast model": 3}
+"""The version that is written, for each kind of file."""
+_REMEDY = "Make it with `dvc repro`, fetch it with `dvc pull`, or name another file."
+_DAMAGE = SafetensorError, KeyError, ValidationError, json.JSONDecodeError, RuntimeError
 
-def save_weights(path: Path, kind: str, description: BaseModel, module: nn.Module) -> None:
-    header = {"kind": kind, "format": FORMAT_VERSION, "card": description.model_dump(mode="json")}
+
+def save_weights(path: Path, kind: str, description: BaseModel, module: "nn.Module") -> None:
+    from safetensors.torch import save
+
+    header = {"kind": kind, "format": FORMATS[kind], "card": description.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
     with atomic(path) as scratch:
         # One entry, because safetensors writes several in no fixed order.
@@ -34,10 +47,29 @@ def load_weights(
     upgrade: Upgrade = lambda card, tensors: card,
 ) -> tuple[Description, Module]:
     """The description in the file, and the module that it describes, with its weights."""
+    from safetensors.torch import load_file
+
     with opened(path, kind) as header:
         card, tensors = header["card"], load_file(path)
-        if header["format"] < FORMAT_VERSION:
+        if header["format"] < FORMATS[kind]:
             card = upgrade(card, tensors)
         module = build(description := schema.model_validate(card))
         module.load_state_dict(tensors)
     return description, module.eval()
+
+
+@contextmanager
+def opened(path: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """The header, with `format` and `card`. What goes wrong in using it counts as damage."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such {kind} file. {_REMEDY}")
+    try:
+        with safe_open(path, "np") as file:
+            header = json.loads((file.metadata() or {})["amdprog"])
+        if header["kind"] != kind:
+            raise InputError(f"{path}: this is a {header['kind']} file, not a {kind}. {_REMEDY}")
+        if header["format"] > FORMATS[kind]:
+            raise InputError(f"{path}: made by a newer amdprog. Upgrade amdprog to open it.")
+        yield header
+    except _DAMAGE as error:
+        raise InputError(f"{path}: damaged, or not an amdprog {kind} file. {_REMEDY}") from error

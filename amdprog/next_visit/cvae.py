@@ -1,16 +1,22 @@
-"""The conditional variational autoencoder of Rivail et al. (2018), from three B-scans to the next.
+"""The conditional variational autoencoder of Rivail et al. (2018), and how it is trained.
 
-Images are (batch, visits, rows, A-scans), of any size, with values from −1 to 1.
+It goes from three B-scans to the next. Images are (batch, visits, rows, A-scans), of any size, with
+values from −1 to 1.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.data import default_collate
 
-from amdprog.params import CvaeParams
+from amdprog.next_visit.history import INPUT_VISITS, VisitSequence
+from amdprog.params import CvaeParams, NextVisitParams
+from amdprog.training.steps import Batch, Objective
 
 _TYPICAL_MONTHS = 6.0
 # Differences between visits are small beside the image, and are what there is to learn from.
@@ -26,6 +32,8 @@ _SHIFT_UNIT_ROWS = 2.0
 _ADDED_UNIT = 0.2
 # Low, so that what Q says is not at first drowned in its own noise.
 _STARTING_LOG_VARIANCE = -2.0
+# Left free, the decoder paints haze into the vitreous.
+_WEIGHT_OUTSIDE = 0.2
 
 
 class Code(NamedTuple):
@@ -71,7 +79,7 @@ class Cvae(nn.Module):
         self.from_z = nn.Conv2d(self.latent, widths[-1], 3, padding=1)
         self.narrowing = nn.ModuleList(_layer(coarse, fine) for fine, coarse in pairwise(widths))
         self.mixing = _layer(widths[0], widths[0])
-        # A part that is there at once and a part that grows with time, which the weights lack:
+        # A part that is there at once and a part that grows with time, which the weights if_empty:
         # what the eye looks like now does not depend on how far ahead one looks.
         self.fields = nn.Conv2d(widths[0], 2 * sum(_FIELDS) - _FIELDS[0], 1, bias=False)
         nn.init.zeros_(self.fields.weight)
@@ -121,6 +129,76 @@ class Cvae(nn.Module):
         blend = blend + smooth * (_smoothed(blend, *_BLUR_WINDOW) - blend)
         shift = _SHIFT_UNIT_ROWS * shift + (carry * code.flows).sum(dim=1, keepdim=True)
         return shift_rows(blend, shift) + _ADDED_UNIT * added
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Draws (images, the last one's mask, gaps) from anywhere in any B-scan, flipped or not."""
+
+    sequences: list[VisitSequence]
+    size: int
+
+    def __call__(self, rng: np.random.Generator) -> Batch:
+        sequence = self.sequences[rng.integers(len(self.sequences))]
+        bscans, rows, ascans = sequence.inputs.volumes.shape[1:]
+        top, left = (rng.integers(max(side - self.size, 0) + 1) for side in (rows, ascans))
+        place = np.s_[:, rng.integers(bscans), top : top + self.size, left : left + self.size]
+        way = np.s_[..., :: 1 if rng.random() < 0.5 else -1]
+        grey = np.concatenate([sequence.inputs.volumes[place], sequence.target.volumes[place]])
+        parts = grey[way] / np.float32(127.5) - 1, sequence.target.masks[place][way]
+        return tuple(
+            torch.from_numpy(part.astype(np.float32)) for part in (*parts, sequence.gaps_months)
+        )
+
+
+class CvaeObjective(Objective):
+    steps: Tensor
+
+    def __init__(self, network: Cvae, settings: NextVisitParams, validation: Patches) -> None:
+        super().__init__()
+        self.network = network
+        self.settings = settings
+        self.validation = validation
+        self.register_buffer("steps", torch.zeros((), dtype=torch.float64))
+
+    def forward(self, *batch: Tensor) -> dict[str, Tensor]:
+        """Equation 1, negated and for each pixel of retina.
+
+        Half of the L2 term is taken at the prior's mode. With Q's z alone, the decoder reads from z
+        what it could have predicted, and without Q it then predicts little.
+        """
+        images, mask, gaps = batch
+        inputs, target = images.tensor_split([INPUT_VISITS], dim=1)
+        code = self.network.encode(inputs, gaps[:, :-1])
+        posterior = self.network.posterior(code, target, gaps[:, -1])
+        z = posterior.sample(self.network.prior(code))
+        drawn = [self.network.decode(code, each, gaps[:, -1]) for each in (z, torch.zeros_like(z))]
+        pixels = mask.sum().clamp(min=1)
+        counted = mask.clamp(min=_WEIGHT_OUTSIDE)
+        l2 = (counted * (torch.cat(drawn, dim=1) - target) ** 2).sum() / 2 / pixels
+        kl = posterior.kl().sum() / pixels
+        # KL's weight rises from 0, to prevent posterior collapse.
+        warm_up = (2 * self.steps / self.settings.steps_per_epoch).clamp(max=1)
+        weight = (self.settings.kl_weight * warm_up).float()
+        return {"loss": l2 + weight * kl, "l2": l2, "kl": kl}
+
+    def after_step(self) -> None:
+        self.steps += 1
+
+    def validate(self) -> dict[str, float]:
+        """The error without the Q network, at the prior's mode, over that of the inputs' mean."""
+        rng, size = np.random.default_rng(0), self.settings.batch_size
+        errors = torch.zeros(2, device=self.device)
+        for _ in range(-(-self.settings.validation_patches // size)):
+            batch = default_collate([self.validation(rng) for _ in range(size)])
+            images, mask, gaps = (part.to(self.device) for part in batch)
+            inputs, target = images.tensor_split([INPUT_VISITS], dim=1)
+            code = self.network.encode(inputs, gaps[:, :-1])
+            drawn = self.network.decode(code, self.network.mode(code), gaps[:, -1])
+            compared = torch.cat([drawn, inputs.mean(dim=1, keepdim=True)], dim=1)
+            errors += (mask * (compared - target) ** 2).sum(dim=(0, 2, 3))
+        ratio = (errors[0] / errors[1]).item()
+        return {"score": -ratio, "error_ratio": ratio}
 
 
 def shift_rows(image: Tensor, rows: Tensor) -> Tensor:

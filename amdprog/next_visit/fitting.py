@@ -9,6 +9,7 @@ import torch
 
 from amdprog.cohort.problems import count
 from amdprog.dataset.prepared import trained_on
+from amdprog.next_visit.cvae import CvaeObjective, Patches
 from amdprog.next_visit.history import INPUT_VISITS, LAST_INPUT, VisitSequence, sequences_in
 from amdprog.next_visit.model import (
     REGRESSORS,
@@ -18,14 +19,13 @@ from amdprog.next_visit.model import (
     RegressorName,
     regressor_features,
 )
-from amdprog.next_visit.objective import CvaeObjective, Patches
 from amdprog.next_visit.regressor import Changes, RegressionObjective, Regressor
-from amdprog.next_visit.sequences import align_runs, dry_runs
+from amdprog.next_visit.runs import align_runs, runs_before_conversion
 from amdprog.params import Params
 from amdprog.retina.measurements import CENTRAL
 from amdprog.study import Study
 from amdprog.training.loop import seeded, train
-from amdprog.training.run import SCRATCH
+from amdprog.training.stage import SCRATCH
 
 Sequences = list[VisitSequence]
 
@@ -63,7 +63,7 @@ def fit_next_visit(study: Study, visits: pd.DataFrame, work: Path) -> NextVisitM
 def _sequences(study: Study, visits: pd.DataFrame, scratch: Path) -> pd.DataFrame:
     settings, length = study.params.forecast, INPUT_VISITS + 1
     cut, reference = (length, LAST_INPUT) if settings.sequences == "disjoint" else (None, 0)
-    runs = dry_runs(visits, length=cut, shortest=length)
+    runs = runs_before_conversion(visits, length=cut, shortest=length)
     rows = [
         (run["patient"].iloc[0], run["role"].iloc[0], sequence)
         for run, history in align_runs(study, runs, reference, "Aligning sequences", scratch)

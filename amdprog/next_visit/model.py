@@ -1,5 +1,7 @@
-"""The file that `train-forecast` ends in: the CVAE, and the two regressors of measurements."""
+"""The file that `train-forecast` ends in, and what it predicts from three registered visits."""
 
+from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,17 +11,23 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from amdprog import __version__
+from amdprog.errors import InputError
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.next_visit.cvae import Code, Cvae
 from amdprog.next_visit.history import INPUT_VISITS, History
 from amdprog.next_visit.regressor import Regressor
 from amdprog.params import CropParams, NextVisitParams, Section, TrainedOn
-from amdprog.retina.measurements import CENTRAL
+from amdprog.retina.measurements import CENTRAL, Measurements
 
 RegressorName = Literal["direct", "cvae"]
 REGRESSORS: tuple[RegressorName, ...] = ("direct", "cvae")
 SAMPLES = 16
 _KIND = "forecast model"
+_NAMES = {
+    "gap_months": "the gap between visits, in months,",
+    "ahead_months": "the time ahead, in months,",
+    **{name: f"the {entry.label.lower()}, in {entry.unit}," for name, entry in CENTRAL.items()},
+}
 
 
 class Fit(Section):
@@ -115,6 +123,70 @@ class NextVisitModel(nn.Module):
             method: np.maximum(last + self.regressors[method](given.to(device)).cpu().numpy(), 0)
             for method, given in regressor_features(inputs, code.vector(), ahead_months).items()
         }
+
+
+@dataclass(frozen=True)
+class NextVisit:
+    """The eye `ahead_months` after its last visit, if it has not converted by then.
+
+    Attributes:
+        samples: (samples, B-scans, rows, A-scans), from −1 to 1.
+        method: The regressor behind `measurements`.
+        doubts: Reasons to distrust all this.
+    """
+
+    inputs: History
+    ahead_months: float
+    samples: NDArray[np.float32]
+    measurements: Measurements
+    method: RegressorName
+    doubts: tuple[str, ...]
+
+
+def predict_next_visit(model: NextVisitModel, inputs: History, ahead_months: float) -> NextVisit:
+    """`check_months_ahead` says whether a user's time ahead may be asked of the model."""
+    fit = model.card.fit
+    assert fit is not None
+    code = model.encode(inputs)
+    samples = model.sample(code, ahead_months).transpose(0, 1).numpy()
+    measured = model.measure(inputs, code, ahead_months)[fit.better_method]
+    doubts = _doubts(fit, inputs, ahead_months)
+    return NextVisit(
+        inputs, ahead_months, samples, Measurements(*measured.tolist()), fit.better_method, doubts
+    )
+
+
+def check_months_ahead(model: NextVisitModel, name: str, ahead_months: float) -> None:
+    """Refuse a model that was never trained, or never on so long a time ahead."""
+    if model.card.fit is None:
+        raise InputError(f"{name}: this study could not train a forecast: {model.card.reason}")
+    longest = model.card.fit.ranges["ahead_months"][1]
+    # Visits that were planned for a whole number of months come a few days early.
+    limit = max(round(longest), round(longest, 1))
+    if not 0 < ahead_months <= limit:
+        raise InputError(
+            f"--months {ahead_months:g}: {name} has learnt to look up to {limit:g} months ahead. "
+            f"Give a time above 0 and up to {limit:g}."
+        )
+
+
+def _doubts(fit: Fit, inputs: History, ahead_months: float) -> tuple[str, ...]:
+    given = dict(zip(CENTRAL, inputs.measurements.T, strict=True))
+    given["gap_months"] = np.diff(inputs.months)
+    # `check_months_ahead` has checked the upper end.
+    given["ahead_months"] = np.array([min(ahead_months, fit.ranges["ahead_months"][1])])
+    doubts = []
+    for name, values in given.items():
+        low, high = fit.ranges[name]
+        if len(outside := values[(values < low) | (values > high)]):
+            doubts.append(
+                f"{_NAMES[name]} is {outside[-1]:.3g}, and training saw {low:.3g} to {high:.3g}"
+            )
+    if any(np.array_equal(*pair) for pair in combinations(inputs.volumes, 2)):
+        doubts.append("two of the visits are the same image")
+    if min(fit.error_ratios) >= 1:
+        doubts.append("on its validation patients, the model did not beat averaging the visits")
+    return tuple(doubts)
 
 
 def as_images(history: History) -> Tensor:

@@ -11,20 +11,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.networks.encoder import strides
-from amdprog.networks.features import Shape, feature_shape
+from amdprog.networks.encoder import Shape, feature_shape, strides
 from amdprog.params import CropParams, NetworkParams
-from amdprog.pretraining.held_out import HeldOut, PretextObjective, keep_encoder
 from amdprog.pretraining.method import (
     VOLUME_SETTINGS,
     Method,
-    Outcome,
-    Run,
+    PretextObjective,
+    PretrainingResult,
+    PretrainingRun,
+    ValidationBatches,
     name_own_encoder,
     pretrained_with,
+    train_encoder,
 )
+from amdprog.training.augmentation import Views
 from amdprog.training.steps import Batch
-from amdprog.training.views import Views
 
 _CHANCES = {"intensity": 0.9, "shuffle": 0.5, "paint": 0.9, "outward": 0.8}
 
@@ -95,9 +96,9 @@ class DamagedScans:
 class GenesisObjective(PretextObjective):
     """`unrestored` is the loss of leaving the damage as it is."""
 
-    def __init__(self, settings: NetworkParams, held_out: HeldOut) -> None:
+    def __init__(self, settings: NetworkParams, batches: ValidationBatches) -> None:
         network = unet(settings)
-        super().__init__(contracting_path(network), held_out)
+        super().__init__(contracting_path(network), batches)
         self.network = network
 
     def forward(self, damaged: Tensor, original: Tensor) -> dict[str, Tensor]:
@@ -110,13 +111,15 @@ def _features(crop: CropParams, network: NetworkParams) -> Shape:
     return network.channels * 2**network.blocks, bscans, rows, ascans
 
 
-def _pretrain(run: Run) -> Outcome:
+def _pretrain(run: PretrainingRun) -> PretrainingResult:
     params, settings = run.study.params, run.study.params.pretrain
     training, validation = (
-        DamagedScans(part.crops, run.views) for part in run.parts(settings.max_gap_months)
+        DamagedScans(subset.crops, run.views) for subset in run.subsets(settings.max_gap_months)
     )
-    objective = GenesisObjective(params.network, HeldOut(validation, settings.validation_pairs))
-    return keep_encoder(run, objective, training, settings)
+    objective = GenesisObjective(
+        params.network, ValidationBatches(validation, settings.validation_pairs)
+    )
+    return train_encoder(run, objective, training, settings)
 
 
 GENESIS = Method(

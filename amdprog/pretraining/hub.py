@@ -18,9 +18,9 @@ from torch.nn import functional as F
 
 from amdprog.errors import InputError
 from amdprog.files import file_sha256
-from amdprog.networks.features import Shape
+from amdprog.networks.encoder import Shape
 from amdprog.params import CropParams, HubModel, HubParams, NetworkParams
-from amdprog.pretraining.method import EncoderOnly, Method, Outcome, Run
+from amdprog.pretraining.method import EncoderOnly, Method, PretrainingResult, PretrainingRun
 from amdprog.runtime.keys import digest
 from amdprog.study import PARAMS
 
@@ -158,11 +158,11 @@ def _library() -> Any:
     return library
 
 
-def _pretrain(run: Run) -> Outcome:
+def _pretrain(run: PretrainingRun) -> PretrainingResult:
     params = run.study.params
     encoder = fetch(params.pretrain.hub, params.crop, run.study.root)
     message = f"Took {_named(encoder.settings)} as it is."
-    return Outcome(EncoderOnly(encoder), {}, message, encoder.settings)
+    return PretrainingResult(EncoderOnly(encoder), {}, message, encoder.settings)
 
 
 def _described(network: NetworkParams) -> HubModel:

@@ -9,20 +9,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.features import feature_shape
+from amdprog.networks.encoder import Encoder, feature_shape
 from amdprog.params import NetworkParams, PretrainParams, Schedule
-from amdprog.pretraining.held_out import HeldOut, PretextObjective, keep_encoder
 from amdprog.pretraining.method import (
     VOLUME_SETTINGS,
     Method,
-    Outcome,
-    Run,
+    PretextObjective,
+    PretrainingResult,
+    PretrainingRun,
+    ValidationBatches,
     name_own_encoder,
     pretrained_with,
+    train_encoder,
 )
+from amdprog.training.augmentation import Views
 from amdprog.training.steps import Batch
-from amdprog.training.views import Views
 
 MAX_RATE = 4e-4
 """Much above this, the encoder soon gives every scan the same features, and learns no more."""
@@ -47,8 +48,8 @@ class TimedPairs:
 class IntervalObjective(PretextObjective):
     """One encoder sees both visits. `guessing` is the loss of always answering 0."""
 
-    def __init__(self, settings: NetworkParams, held_out: HeldOut) -> None:
-        super().__init__(Encoder(settings), held_out)
+    def __init__(self, settings: NetworkParams, batches: ValidationBatches) -> None:
+        super().__init__(Encoder(settings), batches)
         width = 4 * settings.features
         self.clock = nn.Sequential(nn.Linear(width, width), nn.ELU(), nn.Linear(width, 1))
 
@@ -70,14 +71,16 @@ def _schedule(settings: PretrainParams) -> Schedule:
     return settings.model_copy(update=rates)
 
 
-def _pretrain(run: Run) -> Outcome:
+def _pretrain(run: PretrainingRun) -> PretrainingResult:
     params, settings = run.study.params, run.study.params.pretrain
     training, validation = (
-        TimedPairs(part.paths, part.gaps_months, run.views)
-        for part in run.parts(settings.max_gap_months)
+        TimedPairs(subset.paths, subset.gaps_months, run.views)
+        for subset in run.subsets(settings.max_gap_months)
     )
-    objective = IntervalObjective(params.network, HeldOut(validation, settings.validation_pairs))
-    return keep_encoder(run, objective, training, _schedule(settings))
+    objective = IntervalObjective(
+        params.network, ValidationBatches(validation, settings.validation_pairs)
+    )
+    return train_encoder(run, objective, training, _schedule(settings))
 
 
 def _sentence(settings: PretrainParams) -> str:

@@ -1,18 +1,20 @@
-"""What a pretraining method is, and what it is given to work with."""
+"""What a pretraining method is, what it is given to work with, and what several share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
+from torch.utils.data import default_collate
 
 from amdprog.cohort.pairs import visit_pairs
 from amdprog.errors import InputError
 from amdprog.extras import require_extra
-from amdprog.networks.features import Pooling, Shape
+from amdprog.networks.encoder import Pooling, Shape
 from amdprog.params import (
     DAYS_PER_MONTH,
     CropParams,
@@ -22,16 +24,24 @@ from amdprog.params import (
     Schedule,
 )
 from amdprog.study import REGISTERED, Study
+from amdprog.training.augmentation import Views
 from amdprog.training.loop import Epoch
 from amdprog.training.steps import Examples, Objective
-from amdprog.training.views import Views
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# What every method reads that trains on the study's scans.
+TRAINING_SETTINGS = tuple(
+    f"pretrain.{name}"
+    for name in (*Schedule.model_fields, "validation_pairs")
+    if name != "batch_size"
+)
+VOLUME_SETTINGS = (*TRAINING_SETTINGS, "pretrain.batch_size", "pretrain.max_gap_months")
+
 
 @dataclass(frozen=True)
-class Part:
+class Subset:
     """The visits of the patients with one role. `pairs` holds their positions, earlier first."""
 
     role: str
@@ -60,7 +70,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Run:
+class PretrainingRun:
     """One pretraining. `train` runs the loop, and leaves the objective at its best epoch.
 
     Attributes:
@@ -77,16 +87,16 @@ class Run:
     def views(self) -> Views:
         return Views(self.study.params.crop, self.study.params.augment)
 
-    def parts(self, max_gap_months: float) -> tuple[Part, Part]:
+    def subsets(self, max_gap_months: float) -> tuple[Subset, Subset]:
         """The training and the validation patients."""
         return (
-            Part.of(self.visits, "pretrain-train", max_gap_months),
-            Part.of(self.visits, "pretrain-validation", max_gap_months),
+            Subset.of(self.visits, "pretrain-train", max_gap_months),
+            Subset.of(self.visits, "pretrain-validation", max_gap_months),
         )
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PretrainingResult:
     """The network to keep, its metrics for `dvc exp show`, and a line for the terminal.
 
     `hub` describes a network whose form the parameters do not give.
@@ -96,12 +106,6 @@ class Outcome:
     metrics: dict[str, float]
     message: str
     hub: HubModel | None = None
-
-
-class EncoderOnly(nn.Module):
-    def __init__(self, encoder: nn.Module) -> None:
-        super().__init__()
-        self.encoder = encoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +124,7 @@ class Method:
     label: str
     encoder: Callable[[NetworkParams], nn.Module]
     features: Callable[[CropParams, NetworkParams], Shape]
-    pretrain: Callable[[Run], Outcome]
+    pretrain: Callable[[PretrainingRun], PretrainingResult]
     name_encoder: Callable[[NetworkParams], str]
     sentence: Callable[[PretrainParams], str]
     settings: tuple[str, ...]
@@ -133,13 +137,47 @@ class Method:
             require_extra("rivals", self.label)
 
 
-# What every method reads that trains on the study's scans.
-TRAINING_SETTINGS = tuple(
-    f"pretrain.{name}"
-    for name in (*Schedule.model_fields, "validation_pairs")
-    if name != "batch_size"
-)
-VOLUME_SETTINGS = (*TRAINING_SETTINGS, "pretrain.batch_size", "pretrain.max_gap_months")
+class EncoderOnly(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+
+@dataclass(frozen=True)
+class ValidationBatches:
+    """The same batches of examples every time."""
+
+    examples: Examples
+    count: int
+    batch_size: int = 1
+
+
+class PretextObjective(Objective):
+    """A task whose only purpose is to train `encoder`."""
+
+    def __init__(self, encoder: nn.Module, validation: ValidationBatches) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.validation = validation
+
+    def validate(self) -> dict[str, float]:
+        rng, batches, found = np.random.default_rng(0), self.validation, []
+        for _ in range(batches.count):
+            batch = default_collate([batches.examples(rng) for _ in range(batches.batch_size)])
+            found.append(self(*(part.to(self.device) for part in batch)))
+        means = {name: fmean(terms[name].item() for terms in found) for name in found[0]}
+        return {"score": -means["loss"], **means}
+
+
+def train_encoder(
+    run: PretrainingRun, objective: PretextObjective, examples: Examples, schedule: Schedule
+) -> PretrainingResult:
+    best = run.train(objective, examples, schedule)
+    loss = best.validation["loss"]
+    message = f"Kept step {best.step}, with a validation loss of {loss:.4g}."
+    return PretrainingResult(
+        EncoderOnly(objective.encoder), {"validation_loss": round(loss, 4)}, message
+    )
 
 
 def name_own_encoder(network: NetworkParams) -> str:

@@ -1,4 +1,4 @@
-"""The file that `pretrain` ends in: an encoder, and with Morph-SSL both decoders too."""
+"""The choices of `pretrain.method`, and the file that each of them ends in."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +8,27 @@ from torch import nn
 
 from amdprog import __version__
 from amdprog.errors import InputError
-from amdprog.networks.features import Pooling, Shape
+from amdprog.networks.encoder import Pooling, Shape
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.params import CropParams, MethodName, NetworkParams, Params, Section, TrainedOn
-from amdprog.pretraining.method import EncoderOnly
-from amdprog.pretraining.methods import METHODS
-from amdprog.pretraining.morph.network import MorphNetwork
+from amdprog.pretraining.genesis import GENESIS
+from amdprog.pretraining.hub import HUB
+from amdprog.pretraining.interval import INTERVAL
+from amdprog.pretraining.method import EncoderOnly, Method
+from amdprog.pretraining.morph_ssl import MORPH, MorphNetwork
+from amdprog.pretraining.twins import BARLOW, VICREG
+from amdprog.pretraining.video import I3D, X3D
 
+METHODS: dict[MethodName, Method] = {
+    "morph": MORPH,
+    "genesis": GENESIS,
+    "interval": INTERVAL,
+    "barlow": BARLOW,
+    "vicreg": VICREG,
+    "i3d": I3D,
+    "x3d": X3D,
+    "hub": HUB,
+}
 _KIND = "pretrained network"
 
 
@@ -62,6 +76,8 @@ class PretrainedCard(Architecture):
 
 @dataclass(frozen=True)
 class Pretrained:
+    """An encoder, and with Morph-SSL both decoders too."""
+
     card: PretrainedCard
     network: nn.Module
 

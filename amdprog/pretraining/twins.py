@@ -18,19 +18,22 @@ from scipy import ndimage
 from torch import Tensor, nn
 
 from amdprog.params import AugmentParams, CropParams, Params, PretrainParams, ResNetParams, Schedule
-from amdprog.pretraining.held_out import HeldOut, PretextObjective, keep_encoder
 from amdprog.pretraining.method import (
     TRAINING_SETTINGS,
     Method,
-    Outcome,
-    Part,
-    Run,
+    PretextObjective,
+    PretrainingResult,
+    PretrainingRun,
+    Subset,
+    ValidationBatches,
     pretrained_with,
+    train_encoder,
 )
 from amdprog.retina.crop import Crop
-from amdprog.training import processes
-from amdprog.training.mapped import mapped_array
+from amdprog.training.augmentation import RandomGamma
+from amdprog.training.distributed import gather_rows, uncompiled
 from amdprog.training.steps import Batch
+from amdprog.training.storage import mapped_array
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Of two (batch, width) embeddings."""
@@ -69,12 +72,14 @@ class BScanPairs:
     augment: AugmentParams
 
     @classmethod
-    def of(cls, part: Part, params: Params, scratch: Path) -> Self:
+    def of(cls, subset: Subset, params: Params, scratch: Path) -> Self:
         """A batch takes one B-scan from each of many scans, so they are unpacked once, to disk."""
-        volumes = mapped_array(scratch / part.role, np.uint8, (len(part.crops), *params.crop.shape))
-        for volume, path in zip(volumes, part.crops, strict=True):
+        volumes = mapped_array(
+            scratch / subset.role, np.uint8, (len(subset.crops), *params.crop.shape)
+        )
+        for volume, path in zip(volumes, subset.crops, strict=True):
             volume[:] = Crop.load(path).volume[params.crop.centre]
-        return cls(volumes, part.pairs, params.crop, params.augment)
+        return cls(volumes, subset.pairs, params.crop, params.augment)
 
     def __call__(self, rng: np.random.Generator) -> Batch:
         pair, bscan = self.pairs[rng.integers(len(self.pairs))], rng.integers(self.crop.bscans)
@@ -88,17 +93,18 @@ class BScanPairs:
         matrix = side * np.array([[cos, -sin * mirror], [sin, cos * mirror]])
         offset = middle * (1 + (1 - side) * rng.uniform(-1, 1, 2)) - matrix @ middle
         grey = ndimage.affine_transform(bscan / 255, matrix, offset, order=1, mode="nearest")
-        gain, gamma = np.exp(rng.uniform(-1, 1, 2) * augment.contrast)
-        view = 2 * np.minimum(gain * grey**gamma, 1) - 1
+        view = 2 * RandomGamma.draw(augment.contrast, rng)(grey) - 1
         view = ndimage.gaussian_filter(view, rng.uniform(0, augment.blur_voxels))
         return torch.tensor(rng.normal(view, augment.noise), dtype=torch.float32)[None, None]
 
 
 class TwinsObjective(PretextObjective):
-    def __init__(self, loss: Loss, resnet: ResNetParams, width: int, held_out: HeldOut) -> None:
-        super().__init__(BScanEncoder(resnet), held_out)
+    def __init__(
+        self, loss: Loss, resnet: ResNetParams, width: int, batches: ValidationBatches
+    ) -> None:
+        super().__init__(BScanEncoder(resnet), batches)
         # The libraries change tensors in place through masks, which the compiler cannot follow.
-        self.loss = partial(processes.uncompiled, loss)
+        self.loss = partial(uncompiled, loss)
         self.projector = nn.Sequential(nn.Flatten())
         for inputs in (resnet.features, width):
             self.projector.extend([nn.Linear(inputs, width), nn.BatchNorm1d(width), nn.ReLU()])
@@ -106,7 +112,7 @@ class TwinsObjective(PretextObjective):
 
     def forward(self, *views: Tensor) -> dict[str, Tensor]:
         # Both losses are statistics of the whole batch, however many processes share it.
-        first, second = (processes.gathered(self.projector(self.encoder(x)).float()) for x in views)
+        first, second = (gather_rows(self.projector(self.encoder(x)).float()) for x in views)
         with torch.autocast(first.device.type, enabled=False):
             return {"loss": self.loss(first, second)}
 
@@ -124,17 +130,17 @@ def _schedule(settings: PretrainParams) -> Schedule:
     return settings.model_copy(update={"batch_size": settings.twins.batch_size})
 
 
-def _pretrain(run: Run, loss: Loss) -> Outcome:
+def _pretrain(run: PretrainingRun, loss: Loss) -> PretrainingResult:
     params, settings = run.study.params, run.study.params.pretrain
     training, validation = (
-        BScanPairs.of(part, params, run.scratch)
-        for part in run.parts(settings.twins.max_gap_months)
+        BScanPairs.of(subset, params, run.scratch)
+        for subset in run.subsets(settings.twins.max_gap_months)
     )
     size = settings.twins.batch_size
-    batches = math.ceil(settings.validation_pairs * params.crop.bscans / size)
-    held_out = HeldOut(validation, batches, size)
-    objective = TwinsObjective(loss, params.network.resnet, settings.twins.projector, held_out)
-    return keep_encoder(run, objective, training, _schedule(settings))
+    count = math.ceil(settings.validation_pairs * params.crop.bscans / size)
+    batches = ValidationBatches(validation, count, size)
+    objective = TwinsObjective(loss, params.network.resnet, settings.twins.projector, batches)
+    return train_encoder(run, objective, training, _schedule(settings))
 
 
 def _sentence(settings: PretrainParams, label: str) -> str:

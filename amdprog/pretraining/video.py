@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from amdprog.errors import InputError
 from amdprog.files import file_sha256
 from amdprog.params import MethodName, PretrainParams
-from amdprog.pretraining.method import EncoderOnly, Method, Outcome, Run
+from amdprog.pretraining.method import EncoderOnly, Method, PretrainingResult, PretrainingRun
 from amdprog.study import PARAMS
 
 ZOO_FILES: dict[MethodName, str] = {"i3d": "I3D_8x8_R50.pyth", "x3d": "X3D_M.pyth"}
@@ -91,7 +91,7 @@ def read_kinetics(path: Path, method: MethodName) -> VideoEncoder:
     return encoder
 
 
-def _pretrain(run: Run) -> Outcome:
+def _pretrain(run: PretrainingRun) -> PretrainingResult:
     study = run.study
     method, settings = study.params.pretrain.method, study.params.pretrain.kinetics
     if settings.file is None:
@@ -108,7 +108,7 @@ def _pretrain(run: Run) -> Outcome:
             f"set pretrain.kinetics.sha256 to {found}."
         )
     message = f"Took the weights in {settings.file} as they are."
-    return Outcome(EncoderOnly(read_kinetics(path, method)), {}, message)
+    return PretrainingResult(EncoderOnly(read_kinetics(path, method)), {}, message)
 
 
 def _sentence(settings: PretrainParams) -> str:

@@ -7,13 +7,11 @@ import pandas as pd
 from amdprog.dataset.prepared import refuse_if_seen, visits_with_roles
 from amdprog.errors import InputError
 from amdprog.files import atomic, remove, write_json
-from amdprog.next_visit.held_out import held_out_runs, score_runs
+from amdprog.next_visit.evaluation import held_out_runs, score_runs
 from amdprog.next_visit.history import LAST_INPUT
-from amdprog.next_visit.model import NextVisitModel
-from amdprog.next_visit.outlook import look_ahead
-from amdprog.next_visit.page import summarise, write_page
-from amdprog.next_visit.picture import save_outlook_picture
-from amdprog.next_visit.sequences import align_runs, usable
+from amdprog.next_visit.model import NextVisitModel, predict_next_visit
+from amdprog.next_visit.report import save_next_visit_picture, summarise, write_page
+from amdprog.next_visit.runs import align_runs, usable
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.progress import console
 from amdprog.study import (
@@ -57,8 +55,8 @@ def _evaluate(study: Study, scratch: Path) -> None:
         picture = None
         if shown := scored.example:
             picture = folder / "example.png"
-            outlook = look_ahead(model, shown.inputs, shown.gaps_months[-1])
-            save_outlook_picture(picture, outlook, model.card, truth=shown.target)
+            predicted = predict_next_visit(model, shown.inputs, shown.gaps_months[-1])
+            save_next_visit_picture(picture, predicted, model.card, truth=shown.target)
         write_page(study.root / NEXT_VISIT_PAGE, scored.metrics, picture)
     write_json(study.root / NEXT_VISIT_METRICS, scored.metrics)
     console.print(f"{summarise(scored.metrics)}\nFull report: {NEXT_VISIT_PAGE}")

@@ -8,15 +8,13 @@ import pandas as pd
 
 from amdprog.dataset.prepared import read_visits_with_crops, trained_on
 from amdprog.files import write_json
-from amdprog.pretraining.method import Method, Run
-from amdprog.pretraining.methods import METHODS
-from amdprog.pretraining.pretrained import Pretrained, PretrainedCard, with_fold_encoders
+from amdprog.pretraining.method import Method, PretrainingRun
+from amdprog.pretraining.pretrained import METHODS, Pretrained, PretrainedCard, with_fold_encoders
 from amdprog.profiles import warn_if_unused
 from amdprog.progress import console
 from amdprog.study import PRETRAINED, REGISTERED, REPORTS, Study
-from amdprog.training.live import live_curves
 from amdprog.training.loop import seeded, train
-from amdprog.training.run import SCRATCH, training_run
+from amdprog.training.stage import SCRATCH, live_curves, training_run
 
 
 def run(study: Study) -> None:
@@ -37,7 +35,7 @@ def _pretrain(study: Study, method: Method, work: Path) -> None:
     loop = partial(train, seed=params.seed, max_cpu_hours=params.max_cpu_hours)
     with live_curves(study.root / REPORTS / "pretrain") as log, seeded(params.seed):
         whole = partial(loop, label="Pretraining", on_epoch=log, checkpoint=work / "network.pt")
-        outcome = method.pretrain(Run(study, visits, work / SCRATCH, whole))
+        result = method.pretrain(PretrainingRun(study, visits, work / SCRATCH, whole))
 
     # With split.by, each fold needs an encoder that has seen nothing of its site or scanner.
     encoders, fold_scans = [], []
@@ -46,20 +44,22 @@ def _pretrain(study: Study, method: Method, work: Path) -> None:
         label = f"Pretraining for fold {number}"
         with seeded(params.seed):
             part = partial(loop, label=label, checkpoint=work / f"{fold}.pt")
-            network = method.pretrain(Run(study, own, work / SCRATCH / fold, part)).network
+            network = method.pretrain(
+                PretrainingRun(study, own, work / SCRATCH / fold, part)
+            ).network
         encoders.append(network.get_submodule("encoder").cpu())
         fold_scans.append(_seen(own))
 
     card = PretrainedCard.of(
         params,
-        network=params.network.model_copy(update={"hub": outcome.hub}),
+        network=params.network.model_copy(update={"hub": result.hub}),
         trained_on=trained_on(visits),
         scans=_seen(visits),
         fold_scans=fold_scans,
     )
-    Pretrained(card, with_fold_encoders(outcome.network, encoders)).save(study.root / PRETRAINED)
-    write_json(study.root / REPORTS / "pretrain.json", outcome.metrics)
-    console.print(outcome.message)
+    Pretrained(card, with_fold_encoders(result.network, encoders)).save(study.root / PRETRAINED)
+    write_json(study.root / REPORTS / "pretrain.json", result.metrics)
+    console.print(result.message)
 
 
 def _seen(visits: pd.DataFrame) -> list[str]:

@@ -2,10 +2,10 @@
 
 from amdprog.dataset.prepared import pretraining_visits
 from amdprog.next_visit.fitting import fit_next_visit
-from amdprog.next_visit.sequences import usable
+from amdprog.next_visit.runs import usable
 from amdprog.progress import console
 from amdprog.study import NEXT_VISIT_MODEL, PRETRAINING_COHORT, Study
-from amdprog.training.run import training_run
+from amdprog.training.stage import training_run
 
 
 def run(study: Study) -> None:

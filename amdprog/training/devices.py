@@ -1,20 +1,23 @@
-"""Where training runs, and how its batches get there."""
+"""Where training runs: which GPU a process uses, and how its batches get there."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 from joblib import cpu_count
 from torch.utils.data import DataLoader, Dataset
 
 from amdprog.errors import InputError
-from amdprog.networks.threads import settle_threads
+from amdprog.networks.cpu.compiling import configure_threads
 from amdprog.progress import console
-from amdprog.training.gpus import own_gpu
+from amdprog.runtime.machine import GPU_LOCKS
 
 WORKERS_SETTING = "AMDPROG_WORKERS"
 _MAX_WORKERS = 12
@@ -23,11 +26,70 @@ _BATCHES_A_WORKER = 2
 
 
 def best_device() -> torch.device:
-    settle_threads()
+    configure_threads()
     if (gpu := own_gpu()) is None:
         return torch.device("cpu")
     torch.cuda.set_device(gpu)
     return torch.device("cuda", gpu)
+
+
+@cache
+def own_gpu() -> int | None:
+    """Its number, or None if there is none that this build of torch can use."""
+    faults = {gpu: why_unusable(gpu) for gpu in range(gpu_count())}
+    usable = [gpu for gpu, fault in faults.items() if not fault]
+    if not usable:
+        if faults:
+            console.print(f"Warning: using the CPU. {faults[0]}")
+        return None
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        if (rank := int(os.environ["LOCAL_RANK"])) >= len(usable):
+            raise InputError(f"Each process needs a GPU. Set --nproc-per-node to {len(usable)}.")
+        return usable[rank]
+    if folder := os.environ.get(GPU_LOCKS):
+        return usable[_claim_slot(Path(folder))[0] % len(usable)]
+    return usable[0]
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def why_unusable(gpu: int) -> str | None:
+    """Torch also offers the cards that it has no kernels for, and fails at the first operation."""
+    if not torch.version.cuda:  # ROCm names its cards in another way.
+        return None
+    card = torch.cuda.get_device_capability(gpu)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code serves the later cards of its generation, and PTX ("compute") all later cards.
+    if not built or any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in built
+    ):
+        return None
+    cause = (
+        f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(gpu)} "
+        f"(compute capability {card[0]}.{card[1]})."
+    )
+    if card < (5, 0):
+        return f"{cause} No current build of torch has."
+    version, build = torch.__version__.partition("+")[0], "cu126" if card < (10, 0) else "cu130"
+    return (
+        f"{cause} Install the build that has: pip install torch=={version}+{build} "
+        f"--index-url https://download.pytorch.org/whl/{build}"
+    )
+
+
+@cache
+def _claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
+    """The lowest number that no running process has. The cache holds its lock until the end."""
+    folder.mkdir(parents=True, exist_ok=True)
+    slot = 0
+    while True:
+        try:
+            return slot, FileLock(folder / f"{slot}.lock").acquire(blocking=False).lock
+        except Timeout:
+            slot += 1
 
 
 def loader(
@@ -40,16 +102,6 @@ def loader(
     ahead = device.type != "cpu"
     workers = _worker_count(batch_size * sum(part.nbytes for part in dataset[0])) if ahead else 0
     return DataLoader(dataset, batch_size, sampler=indices, num_workers=workers, pin_memory=ahead)
-
-
-def free_shared_bytes() -> int | None:
-    """Workers hand over their batches in shared memory. Only Linux keeps that apart."""
-    if sys.platform != "linux":
-        return None
-    try:
-        return shutil.disk_usage("/dev/shm").free
-    except OSError:
-        return 0
 
 
 def _worker_count(batch_bytes: int) -> int:
@@ -67,6 +119,16 @@ def _worker_count(batch_bytes: int) -> int:
     if fitting < wanted:
         _warn_of_shared_memory()
     return min(wanted, fitting)
+
+
+def free_shared_bytes() -> int | None:
+    """Workers hand over their batches in shared memory. Only Linux keeps that apart."""
+    if sys.platform != "linux":
+        return None
+    try:
+        return shutil.disk_usage("/dev/shm").free
+    except OSError:
+        return 0
 
 
 @cache

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from amdprog.progress import console
 from amdprog.runtime.machine import PLAIN_SWITCH, wants_plain
-from amdprog.training import processes
+from amdprog.training.distributed import all_agree, process_count, rank, without_gathering
 
 # As shares of float32's loss and of its gradient's length. Rounding to bfloat16 stays below them,
 # and a wrong kernel gives a gradient that has little to do with the right one.
@@ -39,7 +39,8 @@ class Mode:
         return terms
 
     def __str__(self) -> str:
-        return ("bfloat16" if self.bfloat16 else "float32") + ", compiled" * self.compiled
+        precision = "bfloat16" if self.bfloat16 else "float32"
+        return f"{precision}, compiled" if self.compiled else precision
 
 
 def why_float32(device: torch.device) -> str | None:
@@ -68,7 +69,7 @@ def checked_mode(
 ) -> Mode:
     """The fastest mode that, in every process, gives float32's step on the batch from `draw`."""
     plain = Mode(objective)
-    if not processes.all_agree(why_float32(device) is None):
+    if not all_agree(why_float32(device) is None):
         return plain
     torch.backends.cudnn.benchmark = True
     batch = draw()
@@ -79,7 +80,7 @@ def checked_mode(
         _say("Warning: a step in float32 does not fit on the GPU, so bfloat16 is not checked.")
         fault = None
     torch.cuda.empty_cache()
-    if processes.all_agree(fault is None):
+    if all_agree(fault is None):
         return mode
     _say(f"Warning: training in float32, because {fault or 'another GPU failed its check'}.")
     return plain
@@ -112,7 +113,7 @@ def _try_step(mode: Mode, batch: Sequence[Tensor]) -> _Step:
     weights = [weight for weight in mode.module.parameters() if weight.requires_grad]
     gpus = [device] if device.type == "cuda" else []
     try:
-        with torch.random.fork_rng(gpus), processes.alone():
+        with torch.random.fork_rng(gpus), without_gathering():
             torch.manual_seed(0)
             for weight in weights:
                 if not weight.any():  # A layer that starts at zero hides all gradients before it.
@@ -134,4 +135,4 @@ def _difference(found: _Step, expected: _Step) -> str | None:
 
 
 def _say(line: str) -> None:
-    console.print(line if processes.count() == 1 else f"Process {processes.rank()}: {line}")
+    console.print(line if process_count() == 1 else f"Process {rank()}: {line}")

@@ -17,20 +17,8 @@ from amdprog.errors import InputError
 from amdprog.params import Schedule
 from amdprog.progress import console, progress
 from amdprog.runtime.machine import PLAIN_SWITCH
-from amdprog.training.checkpoints import Checkpoint, State
-from amdprog.training.devices import best_device
-from amdprog.training.steps import Batch, Examples, Job, Objective, Stepper
-
-__all__ = [
-    "Batch",
-    "Epoch",
-    "Examples",
-    "Objective",
-    "best_device",
-    "best_epoch",
-    "seeded",
-    "train",
-]
+from amdprog.training.steps import Examples, Job, Objective, Stepper
+from amdprog.training.storage import Checkpoint, State
 
 _STEPS_BEFORE_ESTIMATE = 3
 # Reading a loss makes the host wait for a GPU.
@@ -75,28 +63,28 @@ def train(
     store = Checkpoint(checkpoint) if checkpoint else None
     saved = store.load() if store else None
     job = Job(objective, examples, schedule, seed, small)
-    run = _Run(job, label, saved)
+    state = _TrainingState(job, label, saved)
     if saved:
         console.print(f"{label}: going on from step {saved['step']} of {steps}.")
-    for epoch in run.history:
+    for epoch in state.history:
         on_epoch(epoch)
 
-    remaining = range(run.stepper.done + 1, steps + 1)
+    remaining = range(state.stepper.done + 1, steps + 1)
     durations_s = []
     for count, step in enumerate(progress(remaining, label, len(remaining)), 1):
         started = time.monotonic()
-        run.step()
+        state.step()
         if objective.device.type == "cpu" and count <= _STEPS_BEFORE_ESTIMATE:
             durations_s.append(time.monotonic() - started)
             if count == _STEPS_BEFORE_ESTIMATE:
                 _refuse_long_run(label, min(durations_s) * len(remaining) / 3600, max_cpu_hours)
         if ends_epoch := step % schedule.steps_per_epoch == 0:
-            on_epoch(run.end_epoch())
+            on_epoch(state.end_epoch())
         if store and (ends_epoch or store.due):
-            store.save(run.state())
-    objective.load_state_dict(run.best_weights)
+            store.save(state.to_save())
+    objective.load_state_dict(state.best_weights)
     objective.eval()
-    return best_epoch(run.history)
+    return best_epoch(state.history)
 
 
 def best_epoch(history: list[Epoch]) -> Epoch:
@@ -104,7 +92,7 @@ def best_epoch(history: list[Epoch]) -> Epoch:
     return max(reversed(history), key=lambda e: np.nan_to_num(e.validation["score"], nan=-np.inf))
 
 
-class _Run:
+class _TrainingState:
     """Everything that changes as training goes on. `terms` are those of this epoch's steps."""
 
     def __init__(self, job: Job, label: str, saved: State | None) -> None:
@@ -122,7 +110,7 @@ class _Run:
         if saved:  # Last, because starting a loader draws a number.
             torch.set_rng_state(saved["generator"])
 
-    def state(self) -> State:
+    def to_save(self) -> State:
         self._read_and_check()
         return {
             "step": self.stepper.done,
@@ -163,7 +151,9 @@ class _Run:
             raise self._diverged(f"a gradient is not finite by step {self.stepper.done}")
 
     def _diverged(self, cause: str) -> InputError:
-        plain = f", or resume in float32 with {PLAIN_SWITCH}=1" * self.stepper.mode.bfloat16
+        plain = (
+            f", or resume in float32 with {PLAIN_SWITCH}=1" if self.stepper.mode.bfloat16 else ""
+        )
         return InputError(f"{self.label}: {cause}. Lower max_rate in params.yaml{plain}.")
 
 

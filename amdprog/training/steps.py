@@ -13,7 +13,8 @@ from torch.utils.data import Dataset, default_collate
 
 from amdprog.errors import InputError
 from amdprog.params import Schedule
-from amdprog.training import devices, processes
+from amdprog.training import devices
+from amdprog.training.distributed import broadcast, broadcasts, process_count, rank
 from amdprog.training.fast_mode import Mode, checked_mode
 
 Batch = tuple[Tensor, ...]
@@ -40,7 +41,7 @@ class Objective(nn.Module):
 
 
 @dataclass(frozen=True)
-class Draws(Dataset[Batch]):
+class SeededExamples(Dataset[Batch]):
     """An example depends on its number alone, whoever draws it.
 
     This is all that a loader's workers are sent. On Windows, sending them a model that is on a GPU
@@ -70,8 +71,8 @@ class Job:
     optimiser_state: dict[str, Any] | None = None
 
     @property
-    def draws(self) -> Draws:
-        return Draws(self.examples, self.seed)
+    def draws(self) -> SeededExamples:
+        return SeededExamples(self.examples, self.seed)
 
 
 class Stepper:
@@ -79,12 +80,12 @@ class Stepper:
 
     def __init__(self, job: Job) -> None:
         self.job, self.done, self.device = job, job.start, devices.best_device()
-        self.processes = 1 if job.small else processes.count()
-        self.leads = self.processes > 1 and processes.rank() == 0
+        self.processes = 1 if job.small else process_count()
+        self.broadcasts = self.processes > 1 and rank() == 0
         schedule, share = job.schedule, batch_share(job.schedule, self.processes)
-        if self.leads:
+        if self.broadcasts:
             job.objective.cpu()
-            processes.give(job)
+            broadcast(job)
 
         job.objective.to(self.device).train()
         self.weights = [weight for weight in job.objective.parameters() if weight.requires_grad]
@@ -93,7 +94,7 @@ class Stepper:
         )
         if job.optimiser_state:
             self.optimiser.load_state_dict(job.optimiser_state)
-        first = job.start * schedule.batch_size + processes.rank()
+        first = job.start * schedule.batch_size + rank()
         own = range(first, schedule.steps * schedule.batch_size, self.processes)
 
         def first_batch() -> list[Tensor]:
@@ -114,13 +115,13 @@ class Stepper:
     @property
     def step_seed(self) -> int:
         """For this process's noise in the next step, which a resumed run so repeats."""
-        entropy = np.random.SeedSequence([self.job.seed, self.done, processes.rank()])
+        entropy = np.random.SeedSequence([self.job.seed, self.done, rank()])
         return int(entropy.generate_state(1)[0])
 
     def step(self) -> dict[str, Tensor]:
         """The objective's terms over the whole batch, still on the device."""
-        if self.leads:
-            processes.give("step")
+        if self.broadcasts:
+            broadcast("step")
         batch = [part.to(self.device, non_blocking=True) for part in next(self.batches)]
         self.optimiser.param_groups[0]["lr"] = cyclic_rate(self.done, self.job.schedule)
         if self.device.type == "cuda":  # So no checkpoint needs a GPU's generator.
@@ -138,11 +139,11 @@ class Stepper:
         return dict(zip(terms, values / self.processes, strict=True))
 
 
-def follow() -> None:
-    """Share the leader's steps, job after job, until it has no more."""
-    for order in processes.orders():
-        if isinstance(order, Job):
-            stepper = Stepper(order)
+def share_steps() -> None:
+    """Take a share of the main process's steps, job after job, until it has no more."""
+    for message in broadcasts():
+        if isinstance(message, Job):
+            stepper = Stepper(message)
         else:
             torch.manual_seed(stepper.step_seed)
             stepper.step()

@@ -17,9 +17,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from amdprog.networks import fused
-from amdprog.networks.blocks import Activation, S3DConv, convolve
 from amdprog.networks.convolutions import Down, Pointwise, Up
-from amdprog.networks.cpu import pixels, strips
+from amdprog.networks.cpu import loops, strips
+from amdprog.networks.encoder import Activation, S3DConv, activate_and_convolve
 
 KINDS = {
     "planar": lambda channels: S3DConv(channels).convolutions,
@@ -41,7 +41,9 @@ class Group(nn.Module):
         self.skips = kind == "planar"
 
     def forward(self, x):
-        return convolve(x, self.activations, self.convolutions, x[:, 1:] if self.skips else None)
+        return activate_and_convolve(
+            x, self.activations, self.convolutions, x[:, 1:] if self.skips else None
+        )
 
 
 def case(kind, channels=8, batch=2, size=(5, 9, 7)):
@@ -93,7 +95,7 @@ def test_any_way_of_sharing_the_work_gives_the_same_bits(kind, monkeypatch):
 
 def test_elu_is_exact_to_float32_and_keeps_nan():
     x = np.r_[np.linspace(-40, 5, 200_001), -1e30, -np.inf, np.inf, np.nan].astype(np.float32)
-    out, one, activate = np.empty_like(x), np.float32(1), pixels.activate
+    out, one, activate = np.empty_like(x), np.float32(1), loops.activate
     numba.njit(lambda out, x: activate(out, x, one, one - one))(out, x)
     np.testing.assert_allclose(out, F.elu(torch.tensor(x).double()), rtol=0, atol=2e-7)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from amdprog.networks.visit import Visit
+from amdprog.networks.encoder import View
 from amdprog.params import CropParams, NetworkParams
-from amdprog.pretraining.morph.morphing import Morphing
-from amdprog.pretraining.morph.network import Morph, MorphNetwork
+from amdprog.pretraining.morph_ssl import Morph, MorphNetwork
+from amdprog.pretraining.morphing import Morphing
 from amdprog.retina.crop import Crop
 
 CROP = CropParams(bscans=4, rows=16, ascans=24)
@@ -40,11 +40,11 @@ def test_rho_zero_is_the_earlier_scan_and_so_is_a_morph_to_itself(network):
 @torch.no_grad()
 def test_decoding_interpolated_features_is_linear_in_rho(network, rho):
     first, second = (
-        network.encoder(Visit.of(crop.volume, crop.mask).volume[None]) for crop in (EARLIER, LATER)
+        network.encoder(View.of(crop.volume, crop.mask).volume[None]) for crop in (EARLIER, LATER)
     )
     decoded = network.decode(torch.lerp(first, second, rho) - first)
     for ours, papers in zip(
-        Morphing.between(network, CROP, EARLIER, LATER).part(rho), decoded, strict=True
+        Morphing.between(network, CROP, EARLIER, LATER).scaled(rho), decoded, strict=True
     ):
         assert (ours - papers).norm() < 1e-3 * papers.norm()
 
@@ -65,4 +65,4 @@ def test_a_morph_from_both_ends_begins_and_ends_in_the_real_scans(network):
     first, middle, last = there.frames([0, 0.5, 1], back).volumes
     assert np.array_equal(grey(first), EARLIER.volume)
     assert np.array_equal(grey(last), LATER.volume)
-    np.testing.assert_allclose(middle, back.meeting(there, 0.5))
+    np.testing.assert_allclose(middle, back.two_way(there, 0.5))

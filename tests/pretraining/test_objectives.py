@@ -6,12 +6,12 @@ import torch
 
 from amdprog.params import AugmentParams, CropParams, NetworkParams, ResNetParams, Schedule
 from amdprog.pretraining.genesis import DamagedScans, GenesisObjective, damage, damages
-from amdprog.pretraining.held_out import HeldOut
 from amdprog.pretraining.interval import IntervalObjective, TimedPairs
+from amdprog.pretraining.method import ValidationBatches
 from amdprog.pretraining.twins import BScanPairs, TwinsObjective, barlow_loss, vicreg_loss
 from amdprog.retina.crop import Crop
+from amdprog.training.augmentation import Views
 from amdprog.training.loop import seeded, train
-from amdprog.training.views import Views
 
 CROP = CropParams(bscans=4, rows=16, ascans=16, margin=0)
 NETWORK = NetworkParams(channels=4, blocks=3, features=4, resnet=ResNetParams(depth=18, channels=2))
@@ -75,7 +75,7 @@ def test_damage_depends_on_its_generator_alone_and_spares_the_original():
 def test_genesis_is_scored_against_the_undamaged_scan_and_learns_to_restore_it(crops):
     examples = DamagedScans(crops, VIEWS)
     with seeded(0):
-        objective = GenesisObjective(NETWORK, HeldOut(examples, 8))
+        objective = GenesisObjective(NETWORK, ValidationBatches(examples, 8))
     broken, whole = (part[None] for part in examples(np.random.default_rng(0)))
     assert any(torch.equal(whole[0], VIEWS.plain(crop).volume) for crop in crops)
     assert objective(broken, objective.network(broken))["loss"] == 0
@@ -109,7 +109,7 @@ def test_the_interval_is_signed_by_the_order_of_the_visits(crops):
 def test_the_interval_is_learnt(crops):
     examples = timed_pairs(crops)
     with seeded(0):
-        objective = IntervalObjective(NETWORK, HeldOut(examples, 12))
+        objective = IntervalObjective(NETWORK, ValidationBatches(examples, 12))
     figures = learn(objective, examples, 40, 2)
     assert figures["loss"] < 0.2 * figures["guessing"]
 
@@ -159,7 +159,7 @@ def test_twins_are_the_same_bscan_at_two_visits():
 def test_twins_learn_to_agree_without_collapsing(loss):
     examples = bscan_pairs(AugmentParams(contrast=0.05, noise=0.2))
     with seeded(0):
-        objective = TwinsObjective(loss, NETWORK.resnet, 8, HeldOut(examples, 4, 16))
+        objective = TwinsObjective(loss, NETWORK.resnet, 8, ValidationBatches(examples, 4, 16))
         with torch.no_grad():
             start = objective.validate()["loss"]
     assert learn(objective, examples, 80, 16)["loss"] < 0.8 * start

@@ -5,7 +5,7 @@ import pytest
 
 from amdprog.dataset.prepared import visits_with_roles
 from amdprog.next_visit.history import LAST_INPUT
-from amdprog.next_visit.sequences import align_runs, dry_runs, usable
+from amdprog.next_visit.runs import align_runs, runs_before_conversion, usable
 from amdprog.pretraining.method import EncoderOnly
 from amdprog.pretraining.pretrained import Pretrained, load_morph
 from amdprog.retina.prepare import prepare
@@ -61,7 +61,7 @@ def test_the_inputs_are_cropped_alike_whatever_visit_follows(study):
     def aligned(runs):
         return align_runs(study, runs, LAST_INPUT, "Aligning", study.root / "scratch")
 
-    runs = dry_runs(usable_visits(study), length=5, shortest=5)
+    runs = runs_before_conversion(usable_visits(study), length=5, shortest=5)
     visits = next(run for run in runs if len(aligned([run])[0][1]) == 5)
     (_, one), (_, other) = aligned([visits.iloc[[0, 1, 2, 3]], visits.iloc[[0, 1, 2, 4]]])
     assert np.array_equal(one.volumes[:3], other.volumes[:3])

@@ -17,8 +17,8 @@ from amdprog.params import Params
 from amdprog.stages import train_forecast, train_ttc
 from amdprog.study import MODEL, NEXT_VISIT_MODEL, PREDICTIONS, PRETRAINED, WORK, Study, read_params
 from amdprog.tables import read_table
-from amdprog.training import checkpoints
-from amdprog.training.run import SCRATCH, training_run
+from amdprog.training import storage
+from amdprog.training.stage import SCRATCH, training_run
 from amdprog.training.steps import Stepper
 from tests.studies import ENVIRONMENT, copy_study, run, set_params
 
@@ -133,7 +133,7 @@ def test_the_folds_resume_while_encoding_and_training_and_redo_nothing(
     root = copy_study(smoke_study, tmp_path / "study")
     set_params(root, {"ttc.head": "paper", "ttc.encoder": "finetune"})
     study = Study(root, read_params(root / "params.yaml"))
-    monkeypatch.setattr(checkpoints, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(storage, "SAVE_EVERY_S", 0)
     calls, cuts = [], {}
 
     def count(owner, name):
@@ -178,7 +178,7 @@ def test_the_forecast_resumes_in_its_cvae_and_in_a_regressor(smoke_study, tmp_pa
             raise PowerCutError
         return step(stepper)
 
-    monkeypatch.setattr(checkpoints, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(storage, "SAVE_EVERY_S", 0)
     monkeypatch.setattr(Stepper, "step", step_or_cut)
     for _ in range(2):
         with pytest.raises(PowerCutError):

@@ -3,10 +3,8 @@
 import torch
 
 from amdprog.conversion.objectives import EndToEndObjective
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.features import feature_shape
-from amdprog.next_visit.cvae import Cvae
-from amdprog.next_visit.objective import CvaeObjective
+from amdprog.networks.encoder import Encoder, feature_shape
+from amdprog.next_visit.cvae import Cvae, CvaeObjective
 from amdprog.params import (
     CropParams,
     CvaeParams,
@@ -19,8 +17,7 @@ from amdprog.params import (
 )
 from amdprog.pretraining.genesis import GenesisObjective
 from amdprog.pretraining.interval import IntervalObjective
-from amdprog.pretraining.morph.method import MorphObjective
-from amdprog.pretraining.morph.network import MorphNetwork
+from amdprog.pretraining.morph_ssl import MorphNetwork, MorphObjective
 from amdprog.pretraining.twins import TwinsObjective, barlow_loss, vicreg_loss
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Job
@@ -65,7 +62,7 @@ def bscans(rng):
 
 
 RESNET = ResNetParams(depth=18, channels=2)
-RIVALS = {
+OTHER_METHODS = {
     "genesis": lambda: (GenesisObjective(NetworkParams(channels=4, blocks=3), None), volumes),
     "interval": lambda: (IntervalObjective(NETWORK, None), timed_volumes),
     "barlow": lambda: (TwinsObjective(barlow_loss, RESNET, 8, None), bscans),
@@ -82,8 +79,8 @@ def job(name):
         if name == "cvae":
             network = Cvae(CvaeParams(channels=4, levels=2, latent=1))
             return Job(CvaeObjective(network, NextVisitParams(), None), patches, SCHEDULE, 0)
-        if name in RIVALS:
-            return Job(*RIVALS[name](), SCHEDULE, 0)
+        if name in OTHER_METHODS:
+            return Job(*OTHER_METHODS[name](), SCHEDULE, 0)
         head = build_head(feature_shape(CROP, NETWORK), TtcParams(head=name, hidden=8))
         if name == "survival":
             torch.nn.init.normal_(head.regression.weight, std=0.1)

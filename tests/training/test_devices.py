@@ -1,169 +1,131 @@
-"""As much of the GPU's path as a CPU can run."""
+"""Choosing and feeding a GPU, with CUDA's answers made up."""
 
-import json
-from contextlib import nullcontext
-from functools import partial
+import pickle
+from types import SimpleNamespace
 
 import pytest
 import torch
-from torch._dynamo.utils import counters
-from torch.nn import functional as F
-from torch.overrides import TorchFunctionMode
-from torch.utils.data import default_collate
+from filelock import FileLock
 
-from amdprog.networks import fused
-from amdprog.networks.encoder import Encoder
-from amdprog.params import Params
-from amdprog.runtime.machine import wants_plain
-from amdprog.simulation.imaging import COARSE
-from amdprog.training import devices, fast_mode
-from amdprog.training.loop import seeded
-from amdprog.training.steps import Stepper
-from benchmarks import gpu
-from tests.training.objectives import CROP, NETWORK, RIVALS, gradient, job
+from amdprog.errors import InputError
+from amdprog.training import devices
+from amdprog.training.steps import Job, Stepper
+from amdprog.workflows.doctor import machine_facts
+from tests.training.objectives import SCHEDULE
+from tests.training.test_fast_mode import Small, example
 
-OBJECTIVES = ["morph", "survival", "paper", "cvae"]
-# All that the default backend does to a graph, but for generating code.
-SHORT_OF_KERNELS = "aot_eager_decomp_partition"
+CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
+CUDA_12_6 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
+V100, A100 = (7, 0), (8, 0)
 
 
-def compile_with(monkeypatch, **fixed):
-    """The `options` are for the default backend."""
-    real = partial(torch.compile, **fixed)
-    monkeypatch.setattr(torch, "compile", lambda module, options, **rest: real(module, **rest))
-    monkeypatch.setattr(fast_mode, "STEPS_WORTH_COMPILING", 0)
-    torch.compiler.reset()
+@pytest.fixture
+def install(monkeypatch):
+    def cards(*capabilities, build=CUDA_13):
+        monkeypatch.setattr(torch.version, "cuda", "13.0")
+        monkeypatch.setattr(devices, "gpu_count", lambda: len(capabilities))
+        monkeypatch.setattr(torch.cuda, "get_arch_list", build.split)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda gpu: "card")
+        devices.own_gpu.cache_clear()
+
+    yield cards
+    devices.own_gpu.cache_clear()
+    devices._claim_slot.cache_clear()
 
 
-def first_step(name, mode=None):
-    with seeded(0):
-        stepper = Stepper(job(name))
-        assert mode in (None, str(stepper.mode))
-        return stepper.step()["loss"].item(), gradient(stepper)
-
-
-class Types(TorchFunctionMode):
-    """Notes the types that each function gives."""
-
-    def __init__(self):
-        self.of = {}
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **kwargs or {})
-        first = result[0] if function is torch.var_mean else result
-        self.of.setdefault(function, set()).add(getattr(first, "dtype", None))
-        return result
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_bfloat16_gives_nearly_the_loss_and_gradient_of_float32(monkeypatch, name):
-    exact_loss, exact = first_step(name)
-    monkeypatch.setattr(fast_mode, "why_float32", lambda device: None)
-    monkeypatch.setattr(torch, "compile", lambda module, **options: module)
-    loss, mixed = first_step(name)
-    assert loss == pytest.approx(exact_loss, rel=0.02)
-    assert not torch.equal(mixed, exact)
-    assert F.cosine_similarity(mixed, exact, dim=0) > 0.98
-
-
-def test_only_the_layers_are_in_bfloat16(monkeypatch):
-    monkeypatch.setattr(fused, "suits", lambda x: False)
-    morph = job("morph")
-    batch = default_collate([morph.draws[0]])
-    with torch.autocast("cpu", torch.bfloat16), Types() as types:
-        terms = morph.objective(*batch)
-    assert types.of[F.conv3d] == {torch.bfloat16, torch.float32}
-    for function in (F.grid_sample, torch.var_mean, F.mse_loss, torch.linalg.vector_norm):
-        assert types.of[function] == {torch.float32}
-    assert {term.dtype for term in terms.values()} == {torch.float32}
-
-
-def test_the_trunk_is_bfloat16_with_channels_last_and_the_features_are_float32():
-    with seeded(0):
-        encoder, volume = Encoder(NETWORK), torch.rand(1, 1, *CROP.shape)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        inner, features = encoder.trunk(volume), encoder(volume)
-    assert inner.dtype == torch.bfloat16
-    assert inner.is_contiguous(memory_format=torch.channels_last_3d)
-    assert features.dtype == torch.float32
-    assert (features != features.bfloat16()).float().mean() > 0.9
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_a_step_on_another_device_mixes_no_devices_and_reads_no_value(monkeypatch, name):
-    """Meta tensors have a device but no values, so either fault raises an error."""
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
-    work = job(name)
-    batch = default_collate([work.draws[0], work.draws[1]])
-    objective = work.objective.to("meta")
-    objective(*(part.to("meta") for part in batch))["loss"].backward()
-    objective.after_step()
-    assert all(w.grad.is_meta for w in objective.parameters() if w.requires_grad)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [*RIVALS, "multilabel"])
-def test_a_rival_steps_compiled_and_in_bfloat16(monkeypatch, name):
-    exact_loss, _ = first_step(name)
-    monkeypatch.setattr(fast_mode, "why_float32", lambda device: None)
-    # Batch norms over so few numbers magnify any rounding.
-    monkeypatch.setattr(fast_mode, "_difference", lambda found, expected: None)
-    compile_with(monkeypatch, backend=SHORT_OF_KERNELS)
-    loss, mixed = first_step(name, "bfloat16, compiled")
-    assert loss == pytest.approx(exact_loss, rel=0.1)
-    assert mixed.isfinite().all()
-    assert mixed.any()
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "backend"),
-    [("morph", "aot_eager"), *((name, SHORT_OF_KERNELS) for name in ("morph", "paper", "cvae"))],
+    ("card", "build", "remedy"),
+    [
+        (V100, CUDA_13, "whl/cu126"),
+        ((6, 1), CUDA_13, "whl/cu126"),
+        ((3, 7), CUDA_12_6, "No current build of torch has."),
+        ((12, 0), CUDA_12_6, "whl/cu130"),
+        ((6, 1), CUDA_12_6, None),
+        ((8, 9), CUDA_13, None),
+        ((9, 0), "sm_90a", None),
+        ((13, 0), CUDA_13, None),
+    ],
 )
-def test_the_objective_compiles_once_as_one_graph(monkeypatch, name, backend):
-    monkeypatch.setattr(fast_mode, "why_float32", lambda device: None)
-    compile_with(monkeypatch, backend=backend, fullgraph=True)
-    counters.clear()
-    with seeded(0):
-        stepper = Stepper(job(name))
-        loss, compiled = stepper.step()["loss"].item(), gradient(stepper)
-        stepper.step()
-    assert stepper.mode.compiled
-    assert counters["stats"]["unique_graphs"] == 1
-    monkeypatch.setattr(torch, "compile", lambda module, **options: module)
-    eager_loss, eager = first_step(name)
-    assert loss == pytest.approx(eager_loss, rel=0.01)
-    assert F.cosine_similarity(compiled, eager, dim=0) > 0.99
+def test_a_card_is_checked_against_the_build(install, card, build, remedy):
+    install(card, build=build)
+    assert devices.why_unusable(0).endswith(remedy) if remedy else devices.why_unusable(0) is None
 
 
-@pytest.mark.parametrize(("switch", "on"), [("", True), ("0", True), ("1", False)])
-def test_one_switch_turns_precision_and_compiling_off(monkeypatch, switch, on):
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
-    monkeypatch.setenv("AMDPROG_PLAIN", switch)
-    assert (fast_mode.why_float32(torch.device("cuda")) is None) == on
-    assert fast_mode.why_float32(torch.device("cpu"))
+def test_a_card_without_kernels_is_passed_over(install, capsys):
+    install(V100)
+    assert devices.best_device().type == devices.best_device().type == "cpu"
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert warning.startswith("Warning: using the CPU.")
+    assert "whl/cu126" in warning
+    install(V100, A100)
+    assert devices.own_gpu() == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*pin_memory")
-def test_workers_draw_the_same_batches():
-    here, ahead = (
-        devices.loader(job("morph").draws, range(1, 9, 2), 2, torch.device(kind))
-        for kind in ("cpu", "cuda")
-    )
-    assert here.num_workers == 0 < ahead.num_workers
-    torch.testing.assert_close(list(here), list(ahead), rtol=0, atol=0)
+def test_doctor_names_the_build_that_works(install, monkeypatch):
+    install(V100)
+    card = SimpleNamespace(name="card", total_memory=16e9, major=7, minor=0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda gpu: card)
+    facts = machine_facts()
+    assert facts["GPU"].endswith("whl/cu126")
+    assert facts["Training"].startswith("On the CPU in float32")
 
 
-def test_the_gpu_benchmark_trains_in_both_precisions(monkeypatch):
-    monkeypatch.setattr(fast_mode, "why_float32", lambda _: "asked" if wants_plain() else None)
-    monkeypatch.setattr(torch, "compile", lambda module, **options: module)
-    figures = gpu.compare(Params(crop=CROP, network=NETWORK), COARSE, eyes=1, steps=6)
-    mixed, exact = figures["bfloat16"], figures["float32"]
-    assert (mixed["accelerated"], exact["accelerated"]) == (True, False)
-    assert mixed["last_loss"] != exact["last_loss"]
-    assert figures["loss_ratio"] == pytest.approx(1, abs=0.05)
-    assert json.loads(json.dumps(figures)) == figures
+@pytest.mark.parametrize(("taken", "gpu"), [([], 0), ([0], 2), ([1], 0), ([0, 1], 0)])
+def test_experiments_spread_over_the_gpus(install, monkeypatch, tmp_path, taken, gpu):
+    install(A100, V100, A100)
+    monkeypatch.setenv("AMDPROG_GPU_LOCKS", str(tmp_path))
+    others = [FileLock(tmp_path / f"{slot}.lock").acquire() for slot in taken]
+    assert devices.own_gpu() == gpu
+    with pytest.raises(TimeoutError):
+        FileLock(tmp_path / f"{devices._claim_slot(tmp_path)[0]}.lock").acquire(blocking=False)
+    assert all(other.lock.is_locked for other in others)
 
 
-def test_the_busy_share_counts_overlaps_once_and_gaps_never():
-    assert gpu.covered_share([(17, 20), (10, 14), (11, 12), (13, 15)]) == 0.8
+def test_under_torchrun_each_process_has_its_gpu(install, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    install(A100, A100)
+    assert devices.own_gpu() == 1
+    install(A100)
+    with pytest.raises(InputError, match="--nproc-per-node to 1"):
+        devices.own_gpu()
+
+
+def test_workers_are_not_sent_the_model(monkeypatch):
+    sent = []
+    monkeypatch.setattr(devices, "loader", lambda data, *_: sent.append(pickle.dumps(data)) or ())
+    Stepper(Job(Small(), example, SCHEDULE, 0))
+    assert b"torch" not in sent[0]
+
+
+@pytest.mark.parametrize(
+    ("shared_mb", "batch_size", "chosen", "workers"),
+    [(8000, 1, "", 12), (64, 1, "", 1), (64, 2, "", 0), (8000, 1, "0", 0), (64, 1, "2", 2)],
+)
+def test_the_workers_fit_in_shared_memory(monkeypatch, shared_mb, batch_size, chosen, workers):
+    monkeypatch.setattr(devices, "cpu_count", lambda: 16)
+    monkeypatch.setattr(devices, "free_shared_bytes", lambda: shared_mb * 2**20)
+    monkeypatch.setattr(devices, "DataLoader", lambda *_, num_workers, **__: num_workers)
+    monkeypatch.setenv("AMDPROG_WORKERS", chosen)
+    full_size_pairs = [[torch.empty(1, 32, 192, 192)] * 4]
+    assert devices.loader(full_size_pairs, [0], batch_size, torch.device("cuda")) == workers
+
+
+def test_a_wrong_number_of_workers_is_refused(monkeypatch):
+    monkeypatch.setenv("AMDPROG_WORKERS", "-1")
+    with pytest.raises(InputError, match="AMDPROG_WORKERS is '-1'"):
+        devices.loader([[torch.empty(1)]], [0], 1, torch.device("cuda"))
+
+
+def test_a_resumed_run_seeds_the_gpu_as_an_unbroken_one(monkeypatch):
+    def seeds(start):
+        given, stepper = [], Stepper(Job(Small(), example, SCHEDULE, 0, start=start))
+        monkeypatch.setattr(torch.cuda, "manual_seed", given.append)
+        stepper.device = type("Gpu", (str,), {"type": "cuda"})("cpu")
+        for _ in range(start, 3):
+            stepper.step()
+        return given
+
+    assert len(set(seeds(0))) == 3
+    assert seeds(1) == seeds(0)[1:]

@@ -1,6 +1,8 @@
-"""How the kernels are compiled and kept, and how they share torch's threads."""
+"""How Numba compiles and caches the kernels, and how they share torch's threads."""
 
 import hashlib
+import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,11 +12,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import torch
+from joblib import cpu_count
+from numba.core import config
 
 from amdprog.networks.cpu.strips import LANES
 
 F = TypeVar("F", bound=Callable[..., Any])
-
 _SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 # Where there is no OpenMP, Numba's pool aborts if two threads use it at once.
 _POOL = Lock()
@@ -39,6 +42,10 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def _njit(**options: Any) -> Callable[[F], F]:
+    return cast(Callable[[F], F], numba.njit(error_model="numpy", **options))
+
+
 def run(function: Callable[..., None], *arguments: object) -> None:
     """Call `function(threads, *arguments)` with as many threads as torch has.
 
@@ -54,6 +61,18 @@ def run(function: Callable[..., None], *arguments: object) -> None:
 
 
 @cache
+def configure_threads() -> None:
+    """Call this before the first work on a network."""
+    # Torch counts the machine's cores, even in a container that may use two of them.
+    is_chosen = "OMP_NUM_THREADS" in os.environ or "MKL_NUM_THREADS" in os.environ
+    if not is_chosen and torch.get_num_threads() > cpu_count():
+        torch.set_num_threads(cpu_count())
+    # On Linux, Numba joins torch's OpenMP. Elsewhere it would load a second one, which can crash.
+    if sys.platform != "linux" and "NUMBA_THREADING_LAYER" not in os.environ:
+        vars(config)["THREADING_LAYER"] = "workqueue"
+
+
+@cache
 def _pool_size() -> int:
     """On Linux the pool is torch's own OpenMP team, and starting it resets torch's count."""
     threads = torch.get_num_threads()
@@ -61,7 +80,3 @@ def _pool_size() -> int:
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
     return size
-
-
-def _njit(**options: Any) -> Callable[[F], F]:
-    return cast(Callable[[F], F], numba.njit(error_model="numpy", **options))

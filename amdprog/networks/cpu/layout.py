@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.networks.cpu.products import Places
+from amdprog.networks.cpu.loops import Indices
 from amdprog.networks.cpu.strips import STRIP
 
 Triple = tuple[int, int, int]
@@ -37,14 +37,14 @@ class Layout(NamedTuple):
     """
 
     reads: NDArray[np.int64]
-    sources: Places
-    places: Places
-    source_runs: Places
-    place_runs: Places
-    ahead: Places
-    behind: Places
-    ahead_spans: Places
-    behind_spans: Places
+    sources: Indices
+    places: Indices
+    source_runs: Indices
+    place_runs: Indices
+    ahead: Indices
+    behind: Indices
+    ahead_spans: Indices
+    behind_spans: Indices
     joined: int
     start: int
     length: int
@@ -82,14 +82,14 @@ def layout(
     places = (phases * pitch + start + pixels).ravel()
     return Layout(
         reads=np.where(bscan[:, None] % scale[0] == phase, reads, -1),
-        sources=_places(sources),
-        places=_places(places),
+        sources=_indices(sources),
+        places=_indices(places),
         source_runs=_runs(sources),
         place_runs=_runs(places[None]),
-        ahead=_places(np.add.outer(np.arange(inputs) * pitch, taps)).ravel(),
-        behind=_places(np.add.outer(start - taps, np.arange(outputs) * pitch)).ravel(),
-        ahead_spans=_places(np.tile([0, inputs * len(taps)], (-(-length // STRIP), 1))),
-        behind_spans=_places(reaching * outputs),
+        ahead=_indices(np.add.outer(np.arange(inputs) * pitch, taps)).ravel(),
+        behind=_indices(np.add.outer(start - taps, np.arange(outputs) * pitch)).ravel(),
+        ahead_spans=_indices(np.tile([0, inputs * len(taps)], (-(-length // STRIP), 1))),
+        behind_spans=_indices(reaching * outputs),
         joined=scale[1] * scale[2],
         start=int(start),
         length=int(length),
@@ -97,18 +97,18 @@ def layout(
     )
 
 
-def _places(numbers: NDArray[np.int64]) -> Places:
+def _indices(numbers: NDArray[np.int64]) -> Indices:
     """Unsigned, so that compiled code need not look for negative indices."""
     return np.ascontiguousarray(numbers, np.uint32)
 
 
-def _runs(places: NDArray[np.int64]) -> Places:
+def _runs(places: NDArray[np.int64]) -> Indices:
     """As in `Layout`. They hold for every row of `places`."""
     count = places.shape[1]
     edges = np.r_[0, np.flatnonzero((np.diff(places) != 1).any(axis=0)) + 1, count]
     lengths = np.diff(edges) // STRIP * STRIP
     firsts, lengths = np.r_[edges[:-1][lengths > 0], count], np.r_[lengths[lengths > 0], 0]
-    return _places(np.column_stack([np.r_[0, (firsts + lengths)[:-1]], firsts, firsts + lengths]))
+    return _indices(np.column_stack([np.r_[0, (firsts + lengths)[:-1]], firsts, firsts + lengths]))
 
 
 def _padded(size: int, kernel: int, stride: int) -> NDArray[np.int64]:

@@ -12,16 +12,18 @@ from numba import prange
 
 from amdprog.networks.cpu.compiling import compiled, kernel
 from amdprog.networks.cpu.layout import Layout
-from amdprog.networks.cpu.pixels import (
+from amdprog.networks.cpu.loops import (
+    Floats,
     activate,
+    activate_backward,
     clear,
-    deactivate,
+    convolve,
+    correlate,
     gather,
-    project,
+    norm_gradient_sums,
     scatter,
     scatter_add,
 )
-from amdprog.networks.cpu.products import Floats, convolve, correlate
 
 
 class Layer(NamedTuple):
@@ -44,7 +46,7 @@ class Gradients(NamedTuple):
     """The backward pass reads `out`, sets `affine`, and adds to the other two.
 
     Attributes:
-        affine: (batch, channel, B-scan, 2): the sums of `project`.
+        affine: (batch, channel, B-scan, 2): the sums of `norm_gradient_sums`.
         weights: (batch, run of B-scans, group, slice, tap along B-scans, output row,
             `Layout.ahead`), so that each task has its own. Empty if the weights are frozen.
         x_is_unset: The pass then clears `x` first, each part while it is in the cache.
@@ -67,12 +69,12 @@ def forward(threads: int, layout: Layout, layer: Layer, out: Floats) -> None:
 
 
 @kernel
-def backward(threads: int, layout: Layout, layer: Layer, by: Gradients) -> None:
+def backward(threads: int, layout: Layout, layer: Layer, grads: Gradients) -> None:
     if threads == 1:
-        _backward(np.intp(0), threads, layout, layer, by)
+        _backward(np.intp(0), threads, layout, layer, grads)
     else:
         for thread in prange(threads):
-            _backward(np.intp(thread), threads, layout, layer, by)
+            _backward(np.intp(thread), threads, layout, layer, grads)
 
 
 @compiled()
@@ -115,17 +117,19 @@ def _forward(thread: np.intp, threads: int, layout: Layout, layer: Layer, out: F
 
 
 @compiled()
-def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: Gradients) -> None:
+def _backward(
+    thread: np.intp, threads: int, layout: Layout, layer: Layer, grads: Gradients
+) -> None:
     """A task is one run of input B-scans of one slice of a group's channels."""
     x, affine, weights, first = layer
-    batch, runs, groups, slices, taps, rows, trains = by.weights.shape
+    batch, runs, groups, slices, taps, rows, trains = grads.weights.shape
     bscans, phases = x.shape[2], len(layout.sources)
     inputs, outputs = x.shape[1] // (groups * slices), rows // layout.joined
-    by_active = np.zeros(x.shape[3], np.float32)
+    grad_active = np.zeros(x.shape[3], np.float32)
     active = np.zeros((inputs, x.shape[3]), np.float32)
     images = np.zeros((inputs * phases, layout.pitch), np.float32)
-    by_images = np.zeros((inputs * phases, layout.pitch), np.float32)
-    by_sums, held = np.zeros((taps, rows, layout.pitch), np.float32), np.zeros(taps, np.intp)
+    grad_images = np.zeros((inputs * phases, layout.pitch), np.float32)
+    grad_sums, held = np.zeros((taps, rows, layout.pitch), np.float32), np.zeros(taps, np.intp)
 
     tasks = batch * groups * slices * runs
     for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
@@ -137,7 +141,7 @@ def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: G
                 c = lowest + i
                 activate(active[i], x[n, c, bscan], affine[n, c, 0], affine[n, c, 1])
                 for phase in range(phases):
-                    clear(by_images[i * phases + phase])
+                    clear(grad_images[i * phases + phase])
                     if trains:
                         image = images[i * phases + phase]
                         gather(image, active[i], layout.sources[phase], layout.source_runs)
@@ -150,22 +154,28 @@ def _backward(thread: np.intp, threads: int, layout: Layout, layer: Layer, by: G
                 if held[slot] != key:
                     held[slot] = key
                     for o in range(outputs):
-                        by_out = by.out[n, first + group * outputs + o, target]
-                        by_sum = by_sums[slot, o * layout.joined]
-                        scatter(by_sum, by_out, layout.places, layout.place_runs)
-                taken, gradient = weights[group, part, tap], by_sums[slot]
-                convolve(by_images, np.intp(0), layout.behind_spans, taken, gradient, layout.behind)
+                        grad_out = grads.out[n, first + group * outputs + o, target]
+                        grad_sum = grad_sums[slot, o * layout.joined]
+                        scatter(grad_sum, grad_out, layout.places, layout.place_runs)
+                taken, gradient = weights[group, part, tap], grad_sums[slot]
+                convolve(
+                    grad_images, np.intp(0), layout.behind_spans, taken, gradient, layout.behind
+                )
                 if trains:
-                    by_taken = by.weights[n, run, group, part, tap]
-                    correlate(by_taken, layout.start, layout.length, gradient, images, layout.ahead)
+                    grad_taken = grads.weights[n, run, group, part, tap]
+                    correlate(
+                        grad_taken, layout.start, layout.length, gradient, images, layout.ahead
+                    )
 
             for i in range(inputs):
                 c = lowest + i
-                clear(by_active)
+                clear(grad_active)
                 for phase in range(phases):
-                    by_image = by_images[i * phases + phase]
-                    scatter_add(by_active, by_image, layout.sources[phase], layout.source_runs)
-                if by.x_is_unset:
-                    clear(by.x[n, c, bscan])
-                deactivate(by.x[n, c, bscan], by_active, active[i], affine[n, c, 0])
-                project(by.affine[n, c, bscan], by_active, x[n, c, bscan], affine[n, c, 2])
+                    grad_image = grad_images[i * phases + phase]
+                    scatter_add(grad_active, grad_image, layout.sources[phase], layout.source_runs)
+                if grads.x_is_unset:
+                    clear(grads.x[n, c, bscan])
+                activate_backward(grads.x[n, c, bscan], grad_active, active[i], affine[n, c, 0])
+                norm_gradient_sums(
+                    grads.affine[n, c, bscan], grad_active, x[n, c, bscan], affine[n, c, 2]
+                )

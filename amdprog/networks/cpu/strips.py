@@ -1,7 +1,7 @@
 """A strip is three vectors of floats, which compiled code holds in registers.
 
 Numba has no vector type, and LLVM does not find the register blocking of a convolution by itself.
-These few operations are written in LLVM's portable vectors, so they suit any processor. Places are
+These few operations are written in LLVM's portable vectors, so they suit any processor. Indices are
 counted in floats from an array's start, and are not checked.
 """
 
@@ -65,7 +65,7 @@ def store(_: Any, array: Any, place: Any, strip: Any) -> Any:
 
 
 @_operation
-def spread(_: Any, number: Any) -> Any:
+def broadcast(_: Any, number: Any) -> Any:
     """One number in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Morph-SSL (Chakravarty et al. 2023)."""
+# MOVED

@@ -1,4 +1,4 @@
-"""The strongest baseline that predicts nothing: a blend of scans, smoothed as suits it best."""
+"""The strongest baselines that predict nothing: a blend of scans, smoothed as suits it best."""
 
 from itertools import product
 
@@ -7,10 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from amdprog.next_visit.scores import Pixels, mse
-
 # In voxels: across the B-scans, in depth, and along a B-scan.
 SIGMAS = tuple(product((0, 0.4), (0, 0.4, 0.6), (0, 0.6, 1, 1.5)))
+Pixels = NDArray[np.float32]
+
+
+def mse(image: Pixels, truth: Pixels) -> float:
+    return float(np.mean(np.square(image - truth), dtype=float))
 
 
 def smoothed_errors(blend: Pixels, truth: Pixels, scored: NDArray[np.bool_]) -> list[float]:

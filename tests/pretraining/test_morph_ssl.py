@@ -8,12 +8,16 @@ from torch.testing import assert_close
 
 from amdprog.conversion.heads.paper import PaperHead
 from amdprog.networks import fused
-from amdprog.networks.encoder import Encoder
-from amdprog.networks.features import feature_shape
-from amdprog.networks.visit import Visit
+from amdprog.networks.encoder import Encoder, View, feature_shape
 from amdprog.params import CropParams, MorphLossParams, NetworkParams, TtcParams
-from amdprog.pretraining.morph.loss import Comparator, folding, morph_terms, roughness
-from amdprog.pretraining.morph.network import Morph, MorphNetwork
+from amdprog.pretraining.morph_ssl import (
+    Comparator,
+    Morph,
+    MorphNetwork,
+    folding,
+    morph_terms,
+    roughness,
+)
 from benchmarks import plain
 
 SMALL = NetworkParams(channels=4, blocks=3, features=4)
@@ -29,7 +33,7 @@ def count(*modules):
 
 
 def visit(batch=2, shape=(4, 16, 24)):
-    return Visit(torch.rand(batch, 1, *shape) * 2 - 1, (torch.rand(batch, 1, *shape) > 0.3).float())
+    return View(torch.rand(batch, 1, *shape) * 2 - 1, (torch.rand(batch, 1, *shape) > 0.3).float())
 
 
 def test_the_papers_parameter_counts():
@@ -51,7 +55,7 @@ def test_the_papers_feature_map():
 @pytest.mark.parametrize("path", ["fused", "as on a GPU"])
 def test_outputs_loss_and_gradients_match_the_plain_network(settings, path, monkeypatch):
     if path == "as on a GPU":
-        monkeypatch.setattr(fused, "suits", lambda x: False)
+        monkeypatch.setattr(fused, "supports", lambda x: False)
     network = MorphNetwork(settings)
     with torch.no_grad():  # Norms start as the identity, which would hide a swapped pair.
         for weight in network.parameters():
@@ -112,7 +116,7 @@ def test_equation_1_by_hand_and_the_residual_never_trains_the_deformation():
     upper[:, :, :, 2:] = 0
     morph = Morph(torch.zeros(1, 3, 2, 4, 4, requires_grad=True), (0.1 * ones).requires_grad_())
     terms = morph_terms(
-        morph, Visit(0.2 * ones, upper), Visit(0.7 * ones, upper), Comparator(Encoder(SMALL))
+        morph, View(0.2 * ones, upper), View(0.7 * ones, upper), Comparator(Encoder(SMALL))
     )
     assert terms["deformed"].item() == pytest.approx(0.5**2 / 2)
     assert terms["residual"].item() == pytest.approx(0.4**2 / 2)
@@ -136,6 +140,6 @@ def test_the_comparator_is_a_moving_average():
     with torch.no_grad():
         for weight in encoder.parameters():
             weight += 1
-    comparator.follow(encoder, 0.99)
+    comparator.update(encoder, 0.99)
     assert_close([*comparator.parameters()], [weight + 0.01 for weight in before])
     assert not any(weight.requires_grad for weight in comparator.parameters())

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+import torchio as tio
 
 from amdprog.params import AugmentParams, CropParams
 from amdprog.retina.crop import Crop
-from amdprog.training.views import Views
+from amdprog.training.augmentation import RandomGamma, Views
 
 CROP = CropParams(bscans=6, rows=12, ascans=18)
 
@@ -53,3 +54,20 @@ def test_a_pair_shares_its_geometry_but_not_its_blur(stored):
     assert not torch.allclose(first.volume, second.volume, atol=0.01)
     again, _ = views.augmented([stored, stored], np.random.default_rng(0))
     assert torch.equal(first.volume, again.volume)
+
+
+def test_a_change_of_contrast_is_torchios_gamma_then_a_gain():
+    grey = torch.rand(1, 4, 5, 6, generator=torch.Generator().manual_seed(0))
+    change = RandomGamma.draw(0.5, np.random.default_rng(4))
+    theirs = tio.Gamma(float(change.gamma))(grey) * change.gain
+    assert theirs.max() > 1
+    torch.testing.assert_close(change(grey), theirs.clamp(max=1))
+    np.testing.assert_allclose(change(grey.numpy()), change(grey), rtol=1e-6)
+
+
+def test_each_row_can_have_its_own_contrast():
+    change = RandomGamma.draw(0.2, np.random.default_rng(0), shape=(50, 1))
+    rows = change(np.full((50, 2), 0.5))
+    assert len(set(rows[:, 0])) == 50
+    assert (rows[:, 0] == rows[:, 1]).all()
+    assert 0.15 < np.abs(np.log([change.gain, change.gamma])).max() <= 0.2

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from amdprog.next_visit.smoothing import SIGMAS, at_best_smoothing, smoothed_errors
+from amdprog.next_visit.baselines import SIGMAS, at_best_smoothing, smoothed_errors
 
 
 def test_smoothing_helps_against_noise_and_not_against_an_exact_copy():

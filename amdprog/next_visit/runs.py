@@ -16,30 +16,34 @@ from amdprog.runtime.parallel import in_parallel
 from amdprog.runtime.work import Work
 from amdprog.study import Study
 from amdprog.tables import rows_of
-from amdprog.training.mapped import mapped_array
+from amdprog.training.storage import mapped_array
 
 _VISITS_WORTH_WORKERS = 50
 
 
-def dry_runs(visits: pd.DataFrame, *, length: int | None, shortest: int) -> list[pd.DataFrame]:
+def usable(visits: pd.DataFrame) -> pd.DataFrame:
+    """The prepared visits that have a crop and every measurement."""
+    return visits[visits["status"] == "ok"].dropna(subset=list(CENTRAL))
+
+
+def runs_before_conversion(
+    visits: pd.DataFrame, *, length: int | None, shortest: int
+) -> list[pd.DataFrame]:
     """Each eye's visits before its conversion visit, by date, cut into runs without overlap.
 
     Args:
         length: Of a run, or None for one run an eye. An eye's last run may fall short of it.
         shortest: Runs with fewer visits are left out.
     """
-    dry = visits[visits["t_plus"] > 0].sort_values(["patient", "eye", "date"], kind="stable")
+    before = visits[visits["t_plus"] > 0].sort_values(["patient", "eye", "date"], kind="stable")
     # One scan under two dates would pass for an eye that does not change.
-    dry = dry.drop_duplicates(["patient", "eye", "date"]).drop_duplicates(["patient", "eye", "key"])
-    place = dry.groupby(["patient", "eye"]).cumcount().to_numpy()
+    before = before.drop_duplicates(["patient", "eye", "date"]).drop_duplicates(
+        ["patient", "eye", "key"]
+    )
+    place = before.groupby(["patient", "eye"]).cumcount().to_numpy()
     number = place // length if length else np.zeros_like(place)
-    runs = dry.groupby([dry["patient"], dry["eye"], number])
+    runs = before.groupby([before["patient"], before["eye"], number])
     return [run for _, run in runs if len(run) >= shortest]
-
-
-def usable(visits: pd.DataFrame) -> pd.DataFrame:
-    """The prepared visits that have a crop and every measurement."""
-    return visits[visits["status"] == "ok"].dropna(subset=list(CENTRAL))
 
 
 def align_runs(

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.preprocessing import StandardScaler
 
-from amdprog.next_visit.scores import Scores, image_metrics, r_squared, scaled_error
+from amdprog.next_visit.evaluation import Scores, image_metrics, r_squared, scaled_error
 
 
 def scores(patients=30, copies=1):
@@ -20,7 +20,7 @@ def scores(patients=30, copies=1):
             "x_true": last + change,
             "x_cvae": last + change + rng.normal(0, 1, patients),
             "mse_model": (model := rng.uniform(1, 5, patients)),
-            "mse_rival": 2 * model,
+            "mse_baseline": 2 * model,
         }
     )
     return Scores(pd.concat([table] * copies), "there are none", resamples=200, seed=0)
@@ -50,17 +50,17 @@ def test_repeating_the_last_visit_shines_on_the_value_and_not_on_the_change():
 
 
 def test_more_sequences_of_the_same_patients_do_not_narrow_an_interval():
-    assert scores(copies=5).errors("model", "rival") == scores().errors("model", "rival")
+    assert scores(copies=5).errors("model", "baseline") == scores().errors("model", "baseline")
 
 
 def test_a_ratio_is_taken_within_each_resample():
-    found = scores().errors("model", "rival")
+    found = scores().errors("model", "baseline")
     assert found["mse_model_ci"][0] < found["mse_model"] < found["mse_model_ci"][1]
-    assert found["ratio_to_rival_ci"] == [0.5, 0.5]
+    assert found["ratio_to_baseline_ci"] == [0.5, 0.5]
 
 
 def test_too_few_patients_give_a_reason_instead_of_a_number():
-    none, one = scores(0).errors("model", "rival"), scores(1, copies=3).regression("x", "cvae")
+    none, one = scores(0).errors("model", "baseline"), scores(1, copies=3).regression("x", "cvae")
     assert (none["mse_model"], none["mse_model_reason"]) == (None, "there are none")
     assert one["r2"] is None
     assert "does not vary" in one["r2_reason"]

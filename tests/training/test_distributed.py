@@ -9,9 +9,9 @@ from amdprog.errors import InputError
 from amdprog.params import HubParams, TtcParams
 from amdprog.pretraining.hub import KINDS, fetch
 from amdprog.pretraining.twins import vicreg_loss
-from amdprog.training import processes
+from amdprog.training.distributed import gather_rows, process_count, process_group, rank
 from amdprog.training.loop import seeded
-from amdprog.training.steps import Job, Objective, Stepper, batch_share, follow
+from amdprog.training.steps import Job, Objective, Stepper, batch_share, share_steps
 from tests.conversion.heads import build_head
 from tests.pretraining.test_hub import publish
 from tests.studies import run
@@ -29,7 +29,7 @@ class Twins(Objective):
             self.embed = torch.nn.Linear(4 * 16 * 16, 3)
 
     def forward(self, first, first_mask, second, second_mask):
-        both = (processes.gathered(self.embed(view.flatten(1))) for view in (first, second))
+        both = (gather_rows(self.embed(view.flatten(1))) for view in (first, second))
         return {"loss": vicreg_loss(*both)}
 
 
@@ -99,8 +99,8 @@ def test_a_batch_that_cannot_be_shared_is_refused():
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    with processes.joined():
-        if processes.rank() == 0:
-            torch.save((processes.count(), three_steps(folder)), folder / "steps.pt")
+    with process_group():
+        if rank() == 0:
+            torch.save((process_count(), three_steps(folder)), folder / "steps.pt")
         else:
-            follow()
+            share_steps()
