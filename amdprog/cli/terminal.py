@@ -1,6 +1,10 @@
 """Printing for people. A user's text is never read as Rich markup."""
 
+import codecs
+import json
+import sys
 from collections.abc import Mapping
+from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -13,6 +17,12 @@ if TYPE_CHECKING:
     from amdprog.retina.signs import NeovascularSigns
 
 stdout = Console(markup=False, highlight=False, emoji=False)
+
+_HANDLER = "amdprog.look_alike"
+_LOOK_ALIKES = {
+    **{"µ": "u", "²": "2", "³": "3", "°": " deg", "ρ": "rho", "’": "'", "…": "...", "·": "."},
+    **{"×": "x", "−": "-", "–": "-", "±": "+/-", "≥": ">=", "≤": "<=", "→": "->"},
+}
 
 
 def print_notice(notice: str) -> None:
@@ -51,3 +61,21 @@ def signs_fact(signs: "NeovascularSigns") -> Text:
     from amdprog.reporting.views import describe_signs
 
     return Text(describe_signs(signs), "bold red" if signs.flagged else "")
+
+
+def print_in_any_encoding() -> None:
+    """Allow for an encoding that lacks our signs, as Windows' does for a file or a pipe.
+
+    The encoding stays, since it is what the user's other programs expect.
+    """
+    codecs.register_error(_HANDLER, _look_alike)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper) and codecs.lookup(stream.encoding).name != "utf-8":
+            stream.reconfigure(errors=_HANDLER)
+
+
+def _look_alike(error: UnicodeError) -> tuple[str, int]:
+    """Any other character is written as its code, in the form that is also valid within JSON."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_LOOK_ALIKES.get(sign) or json.dumps(sign)[1:-1] for sign in lacking), error.end

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from amdprog import __version__
 from amdprog.errors import InputError
+from amdprog.files import write_text
 
 _TEMPLATES = Environment(
     loader=PackageLoader("amdprog", "."),
@@ -22,10 +23,22 @@ def render(template_name: str, **context: object) -> str:
     return _TEMPLATES.get_template(template_name).render(amdprog_version=__version__, **context)
 
 
-def refuse_replacing_page(path: Path) -> None:
+def write_html(path: Path, template_name: str, **context: object) -> None:
+    # A file's name need not be valid Unicode.
+    write_text(path, render(template_name, **context).encode(errors="replace").decode())
+
+
+def refuse_replacing_page(path: Path) -> None:  # OLD
     if path.exists() and b"Made by amdprog" not in path.read_bytes():
         raise InputError(f"{path}: it exists, and amdprog did not write it. Name another place.")
 
 
 def data_uri(content: bytes, media_type: str = "image/png") -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
+_TEMPLATES.filters["sentence"] = sentence

@@ -211,14 +211,16 @@ def test_saliency_is_drawn_where_it_lies(most):
     bscan, ascan = retina.fovea.bscan + 875 / 250, retina.fovea.ascan - 1125 / 44
     shown = viewer.slices[viewer.start]
     assert len(viewer.slices) <= most
-    assert abs(17 - int(shown.name.split()[0]) - bscan) <= 0.5
-    front, heat = (decoded(uri)[..., 3].astype(float) for uri in (viewer.front_heat, shown.heat))
+    assert abs(17 - int(shown.panel.title.split()[0]) - bscan) <= 0.5
+    front, heat = (
+        decoded(uri)[..., 3].astype(float) for uri in (viewer.front.heat, shown.panel.heat)
+    )
     assert np.average(range(17), weights=front.sum(1)) == pytest.approx(16 - bscan, abs=0.5)
     assert shown.top * 17 == pytest.approx(front.sum(1).argmax() + 0.5, abs=1)
     for picture in (front, heat):
         assert np.average(range(96), weights=picture.sum(0)) == pytest.approx(ascan, abs=1)
     # Beside the spot, the brightest band of the picture under it is the RPE, just above BM.
-    rpe = decoded(shown.grey)[:, round(ascan) - 2 : round(ascan) + 3, 0].mean(1).argmax()
+    rpe = decoded(shown.panel.image)[:, round(ascan) - 2 : round(ascan) + 3, 0].mean(1).argmax()
     assert abs(np.average(range(len(heat)), weights=heat.sum(1)) - rpe) < 6
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from amdprog.reporting.drawing import ACCENT, GROUP_COLOURS, NARROW_INCHES, as_svg, new_figure
-from amdprog.reporting.etdrs import draw_etdrs
+from amdprog.reporting.scan_picture import draw_etdrs
 from amdprog.retina.measurements import Measurements
 from amdprog.scans.scan import Eye
 
