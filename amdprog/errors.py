@@ -17,8 +17,8 @@ class InputError(Exception):
     """
 
     def __init__(self, message: str, *, cause: str | None = None) -> None:
-        super().__init__(message)
-        self.cause = cause or message
+        super().__init__(printable(message))
+        self.cause = cause or str(self)
 
     def about(self, name: object, called: str | None = None) -> Self:
         """The same error with a name before its message, and what it is `called` before its cause.
@@ -28,9 +28,14 @@ class InputError(Exception):
         ('Smith.npz: it is empty.', 'its layers file: it is empty.')
         """
         named = copy.copy(self)
-        named.args = (f"{name}: {self}",)
+        named.args = (printable(f"{name}: {self}"),)
         named.cause = f"{called}: {self.cause}" if called else self.cause
         return named
+
+
+def printable(name: object) -> str:
+    r"""A name that can be written as UTF-8: an old share's Latin-1 `ä` becomes `\xe4`."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 @contextmanager

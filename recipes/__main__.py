@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from amdprog.networks.allocator import reuse_freed_memory
+from amdprog.runtime.machine import reuse_freed_memory
 from recipes import signs
 from recipes.layers import rounds
 

@@ -64,8 +64,16 @@ def prepare_scan(
     """As `prepare`, for a scan in memory. The reason for a refusal names no file."""
     if fault := field_fault(scan, settings):
         raise UnusableScanError(fault)
-    retina = analyse(scan, layers_file=layers_file)
-    if fault := _quality_fault(retina, settings) or _centring_fault(retina, settings):
+    return prepare_retina(analyse(scan, layers_file=layers_file), settings, margin=margin)
+
+
+def prepare_retina(retina: Retina, settings: CropParams, *, margin: bool = False) -> Prepared:
+    """As `prepare`, for a scan that has been analysed."""
+    if fault := (
+        field_fault(retina.scan, settings)
+        or _quality_fault(retina, settings)
+        or _centring_fault(retina, settings)
+    ):
         raise UnusableScanError(fault)
     retina = as_horizontal(retina)
     return Prepared(retina, crop(retina, settings, margin=margin))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from amdprog.retina import shipped
+from amdprog.retina.numbering import name_runs
 from amdprog.retina.quality import UPSIDE_DOWN, Quality
 from amdprog.retina.signs_input import network_input
 from amdprog.scans.scan import Scan
@@ -36,6 +37,11 @@ class NeovascularSigns:
     score: float
     flagged: bool
     bscans: tuple[int, ...]
+
+    def describe(self) -> str:
+        if not self.flagged:
+            return "none found"
+        return f"FOUND in {name_runs(np.isin(np.arange(1, max(self.bscans) + 1), self.bscans))}"
 
 
 def find_signs(scan: Scan, quality: Quality | None = None) -> NeovascularSigns:

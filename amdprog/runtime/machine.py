@@ -1,7 +1,9 @@
 """Settings that belong to a machine and not to a study. They are read from the environment."""
 
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +18,7 @@ GPU_LOCKS = "AMDPROG_GPU_LOCKS"
 SHORT_WAITS = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "0"}
 # SLURM, Grid Engine, LSF and PBS. They grant cores, and do not always enforce that.
 GRANTED_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # Options of glibc's `mallopt`.
 
 
 def wants_plain() -> bool:
@@ -32,6 +35,19 @@ def share_the_cpu() -> None:
         if (cores := os.environ.get(name, "")).isdecimal() and int(cores):
             # joblib's `cpu_count` knows this limit, a container's quota and the CPU affinity.
             os.environ.setdefault("LOKY_MAX_CPU_COUNT", cores)
+    # Under torchrun, each process would advise against a search for unused weights, which some
+    # networks need.
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc hands every large tensor back to the kernel, and the next one then faults
+    in each page anew. This holds for the whole process, so only the command line calls it."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 @contextmanager

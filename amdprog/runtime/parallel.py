@@ -1,7 +1,10 @@
 """Mapping a function over this machine's cores, or over a cluster."""
 
 import multiprocessing
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +20,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 # How many results may wait in memory.
 _AHEAD = 16
+_WATCH_SECONDS = 0.1
 
 
 def in_parallel(
@@ -78,10 +82,11 @@ def ahead(
 
 def _in_a_fork(function: Callable[[Task], Result], task: Task, label: str) -> Iterator[Result]:
     """It has the modules already, where a worker would take longer to import them than to work."""
-    context = multiprocessing.get_context("fork")
+    context, parent = multiprocessing.get_context("fork"), os.getpid()
     receiving, sending = context.Pipe(duplex=False)
 
     def work() -> None:
+        _end_with(parent)
         receiving.close()  # So that sending fails, and does not wait, if the parent was killed.
         with suppress(BrokenPipeError, KeyboardInterrupt):
             sending.send(function(task))
@@ -99,7 +104,25 @@ def _on_cores(
     function: Callable[[Task], Result], tasks: Sequence[Task], label: str, cores: int
 ) -> Iterator[Result]:
     with _explaining_a_kill(label, BrokenExecutor):
-        yield from Parallel(n_jobs=cores, return_as="generator")(map(delayed(function), tasks))
+        workers = Parallel(
+            n_jobs=cores, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
+        )
+        yield from workers(map(delayed(function), tasks))
+
+
+def _end_with(parent: int) -> None:
+    """In a worker: end as soon as that process has. One that is killed cannot stop its workers."""
+
+    def watch() -> None:
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

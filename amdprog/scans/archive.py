@@ -3,7 +3,6 @@
 import copy
 import re
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from functools import lru_cache, partial
 from pathlib import Path, PureWindowsPath
 
 from amdprog.errors import InputError
+from amdprog.runtime.scratch import scratch_folder
 from amdprog.scans import find
 from amdprog.scans.scan import Header
 from amdprog.scans.source import MAX_VOXELS, Content, Source, decoding
@@ -129,8 +129,8 @@ def _about(inner: Path, error: InputError) -> InputError:
 
 @contextmanager
 def _unpacked(path: Path, only: frozenset[Path] | None = None) -> Iterator[Path]:
-    with _opened(path) as archive, tempfile.TemporaryDirectory(prefix="amdprog-") as scratch:
-        members, folder = _members(archive), Path(scratch).resolve()
+    with _opened(path) as archive, scratch_folder() as folder:
+        members = _members(archive)
         _check(members, path.stat().st_size)
         for name in members if only is None else members.keys() & only:
             with decoding("a file in it cannot be unpacked"):
