@@ -13,9 +13,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from amdprog.cohort.splits import make_folds
-from amdprog.conversion.cross_validation import CrossValidation, Places
-from amdprog.conversion.inputs.vectors import Vectors
-from amdprog.conversion.stacking import Stacked
+from amdprog.conversion.cross_validation import (
+    cross_validate_head,
+    cross_validate_stack,
+    encode_cohort,
+)
+from amdprog.conversion.folds import SplitCohort
+from amdprog.conversion.head_training import Folders
+from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.evaluation.evaluate import evaluate
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.reporting import wording
@@ -66,8 +71,8 @@ def metrics_of(study):
 
 def shuffled_control(study):
     """Give each patient another's follow-up, counted from the first visit, and train the model."""
-    folds, params = CrossValidation.of(study), study.params
-    scans = folds.scans.sort_values(["patient", "eye", "date"])
+    split, params = SplitCohort.of(study), study.params
+    scans = split.scans.sort_values(["patient", "eye", "date"])
     scans["month"] = (
         scans.groupby(["patient", "eye"])["t_minus"].transform("first") - scans["t_minus"]
     )
@@ -77,17 +82,18 @@ def shuffled_control(study):
         scans[name] = scans["patient"].map(fates[name]) - scans["month"]
     scans = scans[scans["t_plus"] >= 0].reset_index(drop=True)
     # Without a visit at T⁺ there is no converted scan; the control is about the forecast alone.
-    folds = replace(folds, scans=scans, folds=make_folds(scans, params.split, params.seed))
+    split = replace(split, scans=scans, folds=make_folds(scans, params.split, params.seed))
     with TemporaryDirectory() as scratch:
-        places = Places(Path(scratch), Path(scratch, "curves"), "shuffled")
+        folders = Folders.of(Path(scratch), Path(scratch, "curves"))
         encoder = Pretrained.load(study.root / PRETRAINED).encoder
-        fitted = folds.on_encoder(encoder, "frozen", places, "Shuffled control")
-    vectors = Vectors.of(folds)
-    stacked = Stacked.of(folds, fitted.logits, vectors)
+        (bank,) = encode_cohort(split, [encoder], folders.scratch / "features")
+        heads = cross_validate_head(split, [encoder], bank, folders, frozen=True)
+    vectors = InputVectors.of(split.scans, split.pretraining_scans, params)
+    stacks = cross_validate_stack(split, vectors, heads.logits)
     metrics = evaluate(
         scans,
-        stacked.predictions["table"],
-        variants=stacked.comparison(),
+        stacks.predictions(),
+        variants=stacks.compare_inputs(),
         horizons=[12],
         resamples=RESAMPLES,
         seed=0,

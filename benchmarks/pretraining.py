@@ -13,7 +13,8 @@ from pathlib import Path
 import torch
 
 from amdprog.cohort.splits import with_less_training
-from amdprog.conversion.cross_validation import CrossValidation
+from amdprog.conversion.cross_validation import cross_validate_regression
+from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.heads.survival import by_depth_row
 from amdprog.networks.encoder import View
 from amdprog.pretraining.pretrained import Pretrained
@@ -36,15 +37,15 @@ def summaries(encoder, folds):
 
 
 def aucs(study, large):
-    folds, own = CrossValidation.of(study), Pretrained.load(study.root / PRETRAINED)
+    split, own = SplitCohort.of(study), Pretrained.load(study.root / PRETRAINED)
     with seeded(study.params.seed):
         encoders = {"untrained": own.card.new_encoder().eval()}
     encoders |= {"50 ungraded": own.encoder, "500 ungraded": large.encoder}
-    features, found = {name: summaries(one, folds) for name, one in encoders.items()}, {}
+    features, found = {name: summaries(one, split) for name, one in encoders.items()}, {}
     for share in SHARES:
-        fewer = [with_less_training(fold, folds.scans, share, 0) for fold in folds.folds]
+        fewer = [with_less_training(fold, split.scans, share, 0) for fold in split.folds]
         for name, vectors in features.items():
-            _, predictions = replace(folds, folds=fewer).fit_vectors(vectors)
+            _, predictions = cross_validate_regression(replace(split, folds=fewer), vectors)
             eyes = round(share * study.params.simulate.graded_eyes)
             found[f"{eyes} graded, {name}"] = expected(beside_truth(study, predictions))
     return found

@@ -12,10 +12,11 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from amdprog.conversion.cross_validation import CrossValidation, Places
+from amdprog.conversion.cross_validation import cross_validate_head, cross_validate_stack
+from amdprog.conversion.folds import SplitCohort
+from amdprog.conversion.head_training import Folders
 from amdprog.conversion.inputs.contrast import Contrast
-from amdprog.conversion.inputs.vectors import Vectors
-from amdprog.conversion.stacking import Stacked
+from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.study import PREDICTIONS, PRETRAINED
 from amdprog.tables import read_table
@@ -34,15 +35,15 @@ def main(folder, seed=0):
     both = demo_study(folder, "simulated", int(seed))
     changes, shared = {"split": {"by": "scanner"}}, ("simulate", "preprocess")
     apart = variant(both, f"by-scanner-{seed}", changes, shared, until="pretrain")
-    folds = CrossValidation.of(apart)
-    encoders = folds.pretrained_encoders(Pretrained.load(apart.root / PRETRAINED))
+    split = SplitCohort.of(apart)
+    encoders = split.pretrained_encoders(Pretrained.load(apart.root / PRETRAINED))
     with TemporaryDirectory() as scratch:
-        places = Places(Path(scratch), Path(scratch, "curves"), "model")
-        logits = folds.on_encoder(encoders, "frozen", places, "Encoding scans").logits
+        folders = Folders.of(Path(scratch), Path(scratch, "curves"))
+        logits = cross_validate_head(split, encoders, None, folders, frozen=True).logits
 
     def on_the_other():
-        vectors = Vectors.of(folds)
-        return by_scanner(apart, Stacked.of(folds, logits, vectors).predictions["table"])
+        vectors = InputVectors.of(split.scans, split.pretraining_scans, split.params)
+        return by_scanner(apart, cross_validate_stack(split, vectors, logits).predictions())
 
     rows = {"Trained on both": by_scanner(both, read_table(both.root / PREDICTIONS / "model.csv"))}
     rows["Trained on the other"] = on_the_other()

@@ -8,7 +8,7 @@ import torch
 
 from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.features import FeatureBank
+from amdprog.conversion.features import encode_views
 from amdprog.conversion.model import Model
 from amdprog.networks.encoder import Encoder
 from amdprog.params import NetworkParams
@@ -70,8 +70,8 @@ def test_the_features_are_those_that_a_cpu_finds(smoke_study, tmp_path):
     with seeded(0), torch.no_grad():
         encoder = Encoder(NetworkParams(blocks=3))
         expected = encoder(torch.stack([views.plain(crop).volume for crop in crops]))
-    options = {"count": 1, "seed": 0, "file": tmp_path / "features", "label": ""}
-    bank = FeatureBank.compute(encoder, crops, views, **options)
+    options = {"count": 1, "seed": 0, "file": tmp_path / "features"}
+    (bank,) = encode_views([encoder], crops, views, **options)
     assert next(encoder.parameters()).is_cuda
     np.testing.assert_allclose(bank.stored[0, :, :-1], expected, atol=3e-5)
 

@@ -17,12 +17,12 @@ import pytest
 from amdprog.cli.encoding import print_in_any_encoding
 from amdprog.cohort import visits
 from amdprog.cohort.index.rows import scan_cell
+from amdprog.compare import queue
 from amdprog.errors import InputError
 from amdprog.files import atomic, remove, write_text
 from amdprog.params import TableParams
 from amdprog.runtime.work import Work
 from amdprog.workflows import new_study
-from amdprog.workflows.compare import queue
 
 
 @pytest.fixture

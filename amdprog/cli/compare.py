@@ -44,8 +44,8 @@ def compare(
 
     Example: amdprog compare starts frozen
     """
+    from amdprog.compare.run import compare as run
     from amdprog.study import Study
-    from amdprog.workflows.compare.run import compare as run
 
     study = Study.find()
     study.require_installed_version()

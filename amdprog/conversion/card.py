@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pydantic import Field
 
 from amdprog import __version__
-from amdprog.conversion.covariates import Covariate, CovariateCheck
+from amdprog.conversion.covariates import Covariate, CovariateCheck, covariate_words
+from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.head import HeadKind
-from amdprog.conversion.heads.kinds import HEADS
 from amdprog.conversion.inputs.contrast import Contrast
 from amdprog.conversion.provenance import Provenance
 from amdprog.params import (
@@ -70,7 +70,7 @@ class Card(Architecture):
 
     Attributes:
         longest_months: How far ahead the model answers.
-        inputs: The size of each that its `Combination` has, or none if it has only its head.
+        inputs: The size of each that its `Stack` has, or none if it has only its head.
         performance: From the scan alone.
         table_performance: With what a visits table adds, if the model uses any of that.
         partial_performance: With parts of that, the rest being blank for every test scan.
@@ -148,7 +148,9 @@ class Card(Architecture):
         elif not measured.given:
             way = ", from the scan alone"
         elif lacking:
-            names = ("earlier visits" if name == "change" else name for name in lacking)
+            names = (
+                "earlier visits" if name == "change" else covariate_words(name) for name in lacking
+            )
             way = f", with the visits table but without {' or '.join(names)}"
         else:
             way = ", with the visits table"

@@ -129,7 +129,13 @@ class Covariate(Section):
         value = clinical.get(self.name, "")
         if not self.levels:
             return np.array([_number(value)])
-        chosen = np.array([value.casefold() == level.casefold() for level in self.levels], float)
+        levels = self.levels
+        if value and self.name == FELLOW_EYE:
+            # Format 3 has a column's own words for these states. A table has loaded pandas by now.
+            from amdprog.cohort.covariates import fellow_eye_level
+
+            value, levels = fellow_eye_level(value), (*map(fellow_eye_level, levels),)
+        chosen = np.array([value == level for level in levels], float)
         return chosen if chosen.any() else chosen * np.nan
 
     def is_given(self, clinical: Mapping[str, str]) -> bool:
@@ -196,6 +202,11 @@ def _learn(name: str, holders: Mapping[str, set[str]]) -> Covariate | None:
     if len(by_patient) - max(map(len, holders.values())) < MIN_PATIENTS:
         return None
     return Covariate(name=name, range=Range.of_patients(by_patient.values()))
+
+
+def covariate_words(name: str) -> str:
+    """A user's own column keeps the name that they gave it."""
+    return "the other eye's state" if name == FELLOW_EYE else name
 
 
 def _number(text: str) -> float:

@@ -1,303 +1,251 @@
-"""Cross-validation by patient: every model and baseline is fitted and tested on the same folds."""
+"""Cross-validation: fit a model on each fold, and predict the scans that the fold tests."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from amdprog.cohort.groups import group_of_visit
-from amdprog.cohort.outcomes import shows_conversion
 from amdprog.cohort.sheet import KEYS
-from amdprog.cohort.splits import Fold, is_later, make_folds, with_less_training
-from amdprog.conversion.features import FeatureBank, Rows
-from amdprog.conversion.fold import FoldFitter
-from amdprog.conversion.forecaster import Forecaster, mean_threshold
-from amdprog.conversion.heads.head import Head, HeadKind
-from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.baselines import cox_forecasts
+from amdprog.conversion.calibration import Forecaster, calibrate_regression
+from amdprog.conversion.features import FeatureBank, encode_views
+from amdprog.conversion.folds import SplitCohort
+from amdprog.conversion.folds import SplitCohort as CrossValidation  # MOVED  # noqa: F401
+from amdprog.conversion.head_training import Folders, calibrate_head, fit_end_to_end, fit_head
+from amdprog.conversion.heads import HEADS
+from amdprog.conversion.heads.head import Head, HeadKind, Scoring
 from amdprog.conversion.heads.survival import SURVIVAL, SurvivalHead
-from amdprog.conversion.labels import Labels
-from amdprog.conversion.regression import SurvivalRegression
-from amdprog.conversion.scoring import Scoring
-from amdprog.dataset.prepared import refuse_if_seen, trained_on, visits_with_roles
-from amdprog.errors import InputError
-from amdprog.params import Params, TrainedOn
-from amdprog.pretraining.pretrained import Architecture, Pretrained
-from amdprog.retina.crop import Crop
-from amdprog.study import PREDICTIONS, PRETRAINED, Study
-from amdprog.tables import read_table
-from amdprog.training.checkpoints import Checkpoint, State
-from amdprog.training.live import live_curves
-from amdprog.training.run import SCRATCH
-from amdprog.training.views import Views
+from amdprog.conversion.inputs import from_table
+from amdprog.conversion.inputs.vectors import InputVectors
+from amdprog.conversion.likelihood import FoldLabels
+from amdprog.conversion.regression import SurvivalRegression, fit_regression
+from amdprog.conversion.stacking import EncoderLogits, InputFits, Stack, fit_inputs
+from amdprog.params import InputName
+from amdprog.pretraining.pretrained import Architecture
+from amdprog.progress import progress
+from amdprog.training.augmentation import Views
+from amdprog.training.storage import Checkpoint, State
 
-Mode = Literal["frozen", "finetune", "scratch"]
+Regressions = list[Forecaster[SurvivalRegression]]
 
 
 @dataclass(frozen=True)
-class Places:
-    """Where the model called `name` keeps its unfinished work and its live curves."""
+class Heads:
+    """The folds' heads.
 
-    work: Path
-    curves: Path
-    name: str
-
-    @property
-    def scratch(self) -> Path:
-        return self.work / SCRATCH / self.name
-
-    def give_to(self, fitter: FoldFitter) -> FoldFitter:
-        fold = Path(self.name, f"fold-{fitter.number + 1}")
-        return replace(
-            fitter,
-            work=self.work / fold,
-            curves=lambda part: live_curves(self.curves / fold / part),
-        )
-
-    def finished(self, fitter: FoldFitter) -> Checkpoint:
-        return Checkpoint(self.work / self.name / f"fold-{fitter.number + 1}.pt")
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """
     Attributes:
         encoders: One that the folds share, or one for each.
-        logits: Each fold's, for every scan, if its head is a regression. They are out of fold
-            for its training scans too.
+        logits: Each fold's, if the head is a regression.
+        curves: Each fold's training curve.
     """
 
     encoders: list[nn.Module]
     forecasters: list[Forecaster[Head]]
+    logits: list[EncoderLogits]
     predictions: pd.DataFrame
     curves: pd.DataFrame
-    logits: list[Tensor]
 
 
 @dataclass(frozen=True)
-class CrossValidation:
-    """`visits` is the whole cohort, and `scans` its usable scans of graded eyes in the folds."""
+class Stacks:
+    """The folds' stacks, with the fits and the vectors that they were made from."""
 
-    params: Params
-    visits: pd.DataFrame
-    scans: pd.DataFrame
-    folds: list[Fold]
-
-    @classmethod
-    def of(cls, study: Study) -> Self:
-        params = study.params
-        visits = visits_with_roles(study)
-        tested = visits[(visits["role"] == "ttc") & visits["graded"]]
-        folds = [
-            with_less_training(fold, tested, params.ttc.train_share, params.seed)
-            for fold in make_folds(tested, params.split, params.seed)
-        ]
-        return cls._checked(params, visits, folds)
-
-    @classmethod
-    def as_saved(cls, study: Study) -> Self:
-        """The folds that the study's model was trained on, whatever params.yaml says by now."""
-        saved = read_table(study.made_by("train-ttc", PREDICTIONS / "splits.csv"))
-        folds = [
-            Fold(*(frozenset(saved["patient"][parts == part.name]) for part in fields(Fold)))
-            for _, parts in saved.filter(like="fold_").items()
-        ]
-        return cls._checked(study.params, visits_with_roles(study), folds)
-
-    @classmethod
-    def _checked(cls, params: Params, visits: pd.DataFrame, folds: list[Fold]) -> Self:
-        patients = frozenset().union(*(part for fold in folds for part in vars(fold).values()))
-        scans = visits[
-            visits["patient"].isin(patients) & visits["graded"] & visits["crop"].notna()
-        ].reset_index(drop=True)
-        for fold in folds:
-            if not all(scans["patient"].isin(part).any() for part in vars(fold).values()):
-                raise InputError(
-                    f"{params.data.visits}: too few graded patients have a usable scan for "
-                    f"{len(folds)} folds. See reports/quality.html, or lower split.folds."
-                )
-        return cls(params, visits, scans, folds)
-
-    def pretrained_encoders(self, pretrained: Pretrained) -> nn.Module | list[nn.Module]:
-        """The one that the folds share, or with `split.by` one for each."""
-        by, seen = self.params.split.by, pretrained.card.fold_scans
-        if by == "patient":
-            return pretrained.encoder
-        if len(seen) != len(self.folds):
-            raise InputError(f"{PRETRAINED}: made for another split.by. Run `dvc repro`.")
-        groups = group_of_visit(self.visits, by)
-        for fold, scans in zip(self.folds, seen, strict=True):
-            tested = groups[self.visits["patient"].isin(fold.test)].dropna()
-            refuse_if_seen(self.visits[groups.isin(tested)], scans, PRETRAINED)
-        return pretrained.fold_encoders
-
-    def on_encoder(
-        self, starts: nn.Module | list[nn.Module], mode: Mode, places: Places, label: str
-    ) -> Fitted:
-        """Out-of-fold predictions from an encoder, or from one for each fold.
-
-        Folds that an earlier run finished are kept.
-        """
-        params, kind = self.params, HEADS[self.params.ttc.head]
-        encode = partial(
-            FeatureBank.compute,
-            crops=list(self.scans["crop"]),
-            views=Views(params.crop, params.augment),
-            seed=params.seed,
-            label=label,
-        )
-        views = partial(encode, count=params.ttc.views)
-        shared = cache(lambda start: views(start, file=places.scratch / "start"))
-        encoders, forecasters, tested, curves, logits = [], [], [], [], []
-        for fitter, test in zip(self.fitters, self._tests, strict=True):
-            start = starts[fitter.number] if isinstance(starts, list) else starts
-            finished = places.finished(fitter)
-            if (fold := finished.load()) is None:
-                own = places.scratch / f"fold-{fitter.number + 1}"
-                encode_own = partial(encode, count=1, file=own / "trained")
-                bank = shared(start) if start is starts else views(start, file=own / "start")
-                fold = self._fit(places.give_to(fitter), test, start, mode, bank, encode_own)
-                finished.save(fold)
-                shutil.rmtree(own, ignore_errors=True)
-            head = kind.build(Architecture.of(params), params.ttc)
-            forecasters.append(Forecaster(head).eval())
-            forecasters[-1].load_state_dict(fold["forecaster"])
-            if mode != "frozen":
-                encoders.append(deepcopy(start))
-                encoders[-1].load_state_dict(fold["encoder"])
-            elif start is not starts:
-                encoders.append(start)
-            tested.append(fold["p"])
-            logits += fold["logits"]
-            curves += fold["curves"]
-        shutil.rmtree(places.scratch, ignore_errors=True)
-        return Fitted(
-            encoders or [start],
-            forecasters,
-            self._table(tested, forecasters, kind),
-            pd.DataFrame(curves, columns=["fold", "step", "loss", "validation_auc"]),
-            logits,
-        )
-
-    def on_vectors(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Out-of-fold predictions of a survival regression on numbers, one row for each scan."""
-        return self.fit_vectors(torch.tensor(table.to_numpy(np.float32)))[1]
-
-    def fit_vectors(
-        self, vectors: Tensor
-    ) -> tuple[list[Forecaster[SurvivalRegression]], pd.DataFrame]:
-        """Each fold's regression, and their out-of-fold predictions."""
-        fitted = [fitter.on_vectors(vectors) for fitter in self.fitters]
-        return fitted, self.predictions([(fold, vectors) for fold in fitted])
-
-    def predictions(
-        self, models: list[tuple[Forecaster[SurvivalRegression], Tensor]]
-    ) -> pd.DataFrame:
-        """From each fold's model, and its input for every scan."""
-        tested = [
-            model(inputs[test], self._months).detach()
-            for (model, inputs), test in zip(models, self._tests, strict=True)
-        ]
-        return self._table(tested, [model for model, _ in models], SURVIVAL)
+    cohort: SplitCohort
+    vectors: InputVectors
+    fits: list[InputFits]
+    stacks: list[Stack]
 
     @property
-    def tested(self) -> pd.DataFrame:
-        """Every visit of the patients in the folds, ungraded eyes too, and of the test period."""
-        in_folds = self.visits["patient"].isin(self.scans["patient"])
-        return self.visits[in_folds | is_later(self.visits, self.params.split)]
+    def sizes(self) -> dict[InputName, int]:
+        return dict(self.fits[0].sizes)
 
     @property
-    def trained_on(self) -> TrainedOn:
-        return trained_on(self.visits[self.visits["crop"].notna()])
+    def shares(self) -> dict[InputName, float]:
+        """How much of the forecast's spread between training scans comes from each input."""
+        spreads = torch.stack([*map(InputFits.forecast_spreads, self.fits, self.stacks)])
+        shares = F.normalize(spreads.mean(dim=0), p=1, dim=0)
+        return dict(zip(self.sizes, shares.tolist(), strict=True))
 
-    @property
-    def learns_detection(self) -> bool:
-        """A fold that has seen no converted scan would call every eye dry."""
-        converted = set(self.scans.loc[self.scans["t_plus"] == 0, "patient"])
-        return shows_conversion(self.scans) and all(converted & fold.train for fold in self.folds)
-
-    def splits(self) -> pd.DataFrame:
-        """Each patient's role, and their part in each fold."""
-        table = self.visits[["patient", "role"]].drop_duplicates()
-        for number, fold in enumerate(self.folds, 1):
-            parts = {patient: name for name, part in vars(fold).items() for patient in part}
-            table[f"fold_{number}"] = table["patient"].map(parts)
+    @torch.no_grad()
+    def predictions(self, given: Collection[str] | None = None) -> pd.DataFrame:
+        """Out of fold, with the whole visits table or with only the `given` parts of it."""
+        vectors = self.vectors if given is None else self.vectors.with_only(given)
+        logits = [
+            stack.logits(vectors.plain | {"encoder": fit.encoder.values})
+            for fit, stack in zip(self.fits, self.stacks, strict=True)
+        ]
+        table = predict(self.cohort, [stack.scan for stack in self.stacks], logits)
+        if vectors.by_input and (informed := vectors.with_table.numpy()[table.index]).any():
+            with_table = predict(self.cohort, [stack.table for stack in self.stacks], logits)
+            table[informed] = with_table[informed]
         return table
 
-    def plain_crop(self, path: Path) -> Crop:
-        return Crop.load(path).centre(self.params.crop)
-
-    def _fit(
-        self,
-        fitter: FoldFitter,
-        test: Rows,
-        start: nn.Module,
-        mode: Mode,
-        bank: FeatureBank,
-        encode: Callable[[nn.Module], FeatureBank],
-    ) -> State:
-        head = fitter.head(bank, fitted=mode != "scratch")
-        fold: State = {}
-        if mode != "frozen":
-            encoder = fitter.end_to_end(start, head, list(self.scans["crop"]))
-            fold["encoder"], bank = encoder.state_dict(), encode(encoder)
-        forecaster = fitter.settle(head, bank)
-        logits = []
-        if isinstance(head, SurvivalHead):
-            logits.append(bank.map(head.logits, np.arange(len(self.scans))))
-            (logits[0][fitter.train.rows],) = fitter.out_of_fold
-        return fold | {
-            "logits": logits,
-            "forecaster": forecaster.state_dict(),
-            "p": bank.predict(forecaster, test, self._months),
-            "curves": [
-                (fitter.number + 1, epoch.step, epoch.train["loss"], epoch.validation["score"])
-                for epoch in fitter.history
-            ],
-        }
-
-    @property
-    def fitters(self) -> list[FoldFitter]:
-        part = partial(Labels.of, self.scans)
-        return [
-            FoldFitter(
-                self.params, number, len(self.folds), part(fold.train), part(fold.validation)
-            )
-            for number, fold in enumerate(self.folds)
-        ]
-
-    @property
-    def _tests(self) -> list[Rows]:
-        return [np.flatnonzero(self.scans["patient"].isin(fold.test)) for fold in self.folds]
-
-    @property
-    def _months(self) -> Tensor:
-        return torch.tensor(self.params.outcome.months, dtype=torch.float64)
-
-    def _table(
-        self, tested: list[Tensor], forecasters: list[Forecaster[Any]], kind: HeadKind
-    ) -> pd.DataFrame:
-        """Each fold's curves for its test scans, under the rules that the model file will have."""
-        threshold = mean_threshold(forecasters) if self.learns_detection else None
-        scoring = Scoring(
-            kind, kind.cuts(self.params.groups), threshold, self.params.outcome.months
-        )
+    def compare_inputs(self) -> pd.DataFrame:
+        """The table of inputs.csv: the scan alone, each input alone, and all but each input."""
+        names = [*self.sizes]
+        choices = {f"only:{name}": [name] for name in names}
+        choices |= {f"without:{name}": [n for n in names if n != name] for name in names}
+        variants = {"scan": self.predictions(())} if any(map(from_table, names)) else {}
+        for variant, chosen in progress(choices.items(), "What each input adds", len(choices)):
+            combined = [fit.combine(chosen) for fit in self.fits]
+            variants[variant] = predict(self.cohort, combined, [fit.logits for fit in self.fits])
+        if "clinical" in names:
+            variants["only:clinical"] = self._by_cox(variants["only:clinical"])
         tables = [
-            self.scans.loc[test, KEYS].assign(
-                fold=number,
-                **scoring.summarise(p.numpy()),
-                threshold=float(forecaster.threshold),
-                trained_on=self.trained_on,
-            )
-            for number, (test, p, forecaster) in enumerate(
-                zip(self._tests, tested, forecasters, strict=True), 1
-            )
+            table[[*KEYS, "fold", *table.filter(regex=r"^p_\d+m$")]].assign(variant=variant)
+            for variant, table in variants.items()
         ]
-        return pd.concat(tables).sort_index()
+        return pd.concat(tables, ignore_index=True)
+
+    def _by_cox(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Give the clinical data alone the model that a reader expects, if a fold can fit one."""
+        table, months = predictions.copy(), self.cohort.params.outcome.months
+        covariates = self.vectors.plain["clinical"].double().numpy()
+        for fold, rows in zip(self.cohort.labels, self.cohort.test_rows, strict=True):
+            if (p := cox_forecasts(covariates, fold.train, months)) is not None:
+                now = table.loc[rows, ["p_0m"]].fillna(0).to_numpy()
+                table.loc[rows, [f"p_{t}m" for t in months[1:]]] = now + (1 - now) * p[rows, 1:]
+        return table
+
+
+def cross_validate_regression(
+    cohort: SplitCohort, vectors: Tensor
+) -> tuple[Regressions, pd.DataFrame]:
+    """Each fold's survival regression on `vectors` (scans, size), and their predictions."""
+    fitted = []
+    for fold in cohort.labels:
+        regression = SurvivalRegression(vectors.shape[1])
+        fit_regression(regression, vectors[None, fold.train.rows], fold.train, cohort.params.ttc)
+        fitted.append(calibrate_regression(regression, vectors, fold.validation))
+    return fitted, predict(cohort, fitted, [vectors] * len(fitted))
+
+
+def cross_validate_stack(
+    cohort: SplitCohort, vectors: InputVectors, encoder: Sequence[EncoderLogits]
+) -> Stacks:
+    """`encoder` is `Heads.logits`."""
+    folds = progress(zip(cohort.labels, encoder, strict=True), "Fitting the inputs", len(encoder))
+    fits = [fit_inputs(vectors.by_input, logits, fold, cohort.params.ttc) for fold, logits in folds]
+    return Stacks(cohort, vectors, fits, [fit.stack() for fit in fits])
+
+
+def cross_validate_head(
+    cohort: SplitCohort,
+    starts: Sequence[nn.Module],
+    bank: FeatureBank | None,
+    folders: Folders,
+    *,
+    frozen: bool,
+) -> Heads:
+    """Fit each fold's head. Folds that an earlier run finished are kept.
+
+    Args:
+        starts: The encoder that the folds start from, or one for each.
+        bank: Its features. None if each fold has its own encoder.
+        frozen: Whether the encoder stays as it is.
+    """
+    params, kind = cohort.params, HEADS[cohort.params.ttc.head]
+    encoders, forecasters, states = list(starts) if frozen else [], [], []
+    for fold in cohort.labels:
+        start, own = starts[0 if bank else fold.number - 1], folders / f"fold-{fold.number}"
+        finished = Checkpoint(own.checkpoints.with_suffix(".pt"))
+        if (state := finished.load()) is None:
+            features = bank or encode_cohort(cohort, [start], own.scratch / "start")[0]
+            finished.save(state := _fit_fold(cohort, fold, start, features, own, frozen=frozen))
+            shutil.rmtree(own.scratch, ignore_errors=True)
+        states.append(state)
+        forecasters.append(Forecaster(kind.build(Architecture.of(params), params.ttc)).eval())
+        forecasters[-1].load_state_dict(state["forecaster"])
+        if not frozen:
+            encoders.append(deepcopy(start))
+            encoders[-1].load_state_dict(state["encoder"])
+    curves = [point for state in states for point in state["curve"]]
+    return Heads(
+        encoders,
+        forecasters,
+        [EncoderLogits(**state["logits"]) for state in states if "logits" in state],
+        _predictions(cohort, kind, forecasters, [state["p"] for state in states]),
+        pd.DataFrame(curves, columns=["fold", "step", "loss", "validation_auc"]),
+    )
+
+
+def encode_cohort(
+    cohort: SplitCohort, encoders: Sequence[nn.Module], file: Path, *, augmented: bool = True
+) -> list[FeatureBank]:
+    params = cohort.params
+    views, count = Views(params.crop, params.augment), params.ttc.views if augmented else 1
+    crops = list(cohort.scans["crop"])
+    return encode_views(encoders, crops, views, count=count, seed=params.seed, file=file)
+
+
+def _fit_fold(
+    cohort: SplitCohort,
+    fold: FoldLabels,
+    start: nn.Module,
+    bank: FeatureBank,
+    folders: Folders,
+    *,
+    frozen: bool,
+) -> State:
+    """All that is kept of one fold, in a form that a checkpoint can hold."""
+    params, state = cohort.params, State()
+    if frozen:
+        fitted = fit_head(bank, fold, params, folders)
+    else:
+        crops = list(cohort.scans["crop"])
+        encoder, fitted = fit_end_to_end(start, bank, crops, fold, params, folders)
+        (bank,) = encode_cohort(cohort, [encoder], folders.scratch / "trained", augmented=False)
+        state["encoder"] = encoder.state_dict()
+    if isinstance(head := fitted.head, SurvivalHead):
+        logits = bank.map(head.logits, cohort.scans.index.to_numpy())
+        if fitted.out_of_fold is not None:
+            logits[fold.train.rows] = fitted.out_of_fold
+        log_slope = head.regression.log_slope.item()
+        state["logits"] = asdict(EncoderLogits(logits, fitted.out_of_fold is not None, log_slope))
+    forecaster = calibrate_head(head, bank, fold, params)
+    return state | {
+        "forecaster": forecaster.state_dict(),
+        "p": bank.predict(forecaster, cohort.test_rows[fold.number - 1], _months(cohort)),
+        "curve": [
+            (fold.number, epoch.step, epoch.train["loss"], epoch.validation["score"])
+            for epoch in fitted.history
+        ],
+    }
+
+
+@torch.no_grad()
+def predict(cohort: SplitCohort, models: Regressions, inputs: Sequence[Tensor]) -> pd.DataFrame:
+    """Out-of-fold predictions, from each fold's regression and its input for all scans."""
+    each = zip(models, inputs, cohort.test_rows, strict=True)
+    curves = [model(vectors[rows], _months(cohort)) for model, vectors, rows in each]
+    return _predictions(cohort, SURVIVAL, models, curves)
+
+
+def _predictions(
+    cohort: SplitCohort, kind: HeadKind, models: Sequence[Forecaster[Any]], curves: list[Tensor]
+) -> pd.DataFrame:
+    """The table of predictions, from each fold's curves for its test scans.
+
+    Each fold flags from its own threshold. The model file's is the folds' mean, but the other folds
+    chose theirs on patients whom this one tests.
+    """
+    params, tables = cohort.params, []
+    for fold, rows, model, p in zip(cohort.labels, cohort.test_rows, models, curves, strict=True):
+        flag_from = float(model.converted_threshold) if cohort.learns_detection else None
+        scoring = Scoring(kind, kind.cuts(params.groups), flag_from, params.outcome.months)
+        table = cohort.scans.loc[rows, KEYS].assign(
+            fold=fold.number, **scoring.summarise(p.numpy())
+        )
+        tables.append(table.assign(threshold=float(model.threshold), trained_on=cohort.trained_on))
+    return pd.concat(tables).sort_index()
+
+
+def _months(cohort: SplitCohort) -> Tensor:
+    return torch.tensor(cohort.params.outcome.months, dtype=torch.float64)

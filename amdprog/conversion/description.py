@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from amdprog.cohort.problems import count
 from amdprog.conversion.card import Card
-from amdprog.conversion.inputs.kinds import INPUTS, from_table
+from amdprog.conversion.covariates import covariate_words
+from amdprog.conversion.inputs import INPUTS, from_table
 from amdprog.conversion.model import Model
 from amdprog.evaluation.events import EVENT_WORDS
 from amdprog.params import InputName, Params
-from amdprog.pretraining.methods import METHODS
+from amdprog.pretraining.pretrained import METHODS
 
 _COUNTS = {"trained_on", "amdprog_version", "patients", "eyes", "scans", "detection_learnt"}
 
@@ -37,7 +38,7 @@ def describe_model(
 
 def card_facts(card: Card) -> dict[str, str]:
     labels, horizons = input_labels(card), ", ".join(map(str, card.horizons_months))
-    inputs = [labels[name] + " (with --visits)" * from_table(name) for name in card.inputs]
+    inputs = [f"{labels[n]} (with --visits)" if from_table(n) else labels[n] for n in card.inputs]
     scanners, others = ", ".join(card.provenance.scanners), card.recalibrated_on_eyes
     measured = [card.describe_for([()])]
     if card.table_inputs:
@@ -46,7 +47,7 @@ def card_facts(card: Card) -> dict[str, str]:
         "Predicts": f"Conversion from intermediate AMD to {EVENT_WORDS[card.outcome.event].name}",
         "Horizons": f"{horizons} months, and any time up to {card.longest_months}",
         "Inputs": "\n".join(inputs or [labels["encoder"]]),
-        "Covariates": "\n".join(f"{one.name}: {one.describe()}" for one in card.covariates),
+        "Covariates": "\n".join(f"{labels[one.name]}: {one.describe()}" for one in card.covariates),
         "Network": f"{card.ttc.head} head, {card.ttc.encoder} encoder, {card.folds} folds",
         "Trained on": f"{count(card.scans, 'scan')} of {card.eyes:,} {card.trained_on} eyes, of "
         f"{count(card.patients, 'patient')}, by amdprog {card.amdprog_version}",
@@ -62,32 +63,42 @@ def card_facts(card: Card) -> dict[str, str]:
     return {name: text for name, text in facts.items() if text}
 
 
-def input_labels(card: Card) -> dict[InputName, str]:
+def input_labels(card: Card) -> dict[str, str]:
+    """Plain words for each name that `Model.inputs_in` can give, and for `clinical`."""
     encoder = "Encoder" if card.ttc.encoder == "scratch" else METHODS[card.method].label
-    return {"encoder": encoder, **{name: entry.label for name, entry in INPUTS.items()}}
+    labels = {name: covariate_words(name) for name in card.covariate_names}
+    return labels | {"encoder": encoder} | {name: entry.label for name, entry in INPUTS.items()}
 
 
 def _combining(card: Card) -> str:
     if not card.inputs:
         return ""
     inputs = [INPUTS[n].sentence if n in INPUTS else "the encoder's features" for n in card.inputs]
-    names = ", ".join(card.covariate_names)
+    names = ", ".join(map(covariate_words, card.covariate_names))
+    mixed = (
+        " The encoder had learnt from the training patients, so it was left out of that "
+        "regression. Its logits were then averaged with the result, with weights fitted on the "
+        "validation patients."
+    )
     return (
         f" One such regression was fitted to each of these inputs: {'; '.join(inputs)}"
         f"{names and f' ({names})'}. A missing value counted as the training mean. Their "
         "cross-validated logits were combined by a second regression, with non-negative weights "
         "and an elastic-net penalty (stacking)."
-    )
+    ) + (mixed if "encoder" in card.inputs and card.ttc.encoder != "frozen" else "")
 
 
 def _training(card: Card, params: Params) -> str:
     method, settings = METHODS[card.method], card.ttc
     encoder, together = method.name_encoder(card.network), settings.end_to_end.describe()
     if settings.encoder == "scratch":
-        first = ", after the head had been fitted to the untrained features" * card.head.likelihood
+        fitted = ", after the head had been fitted to the untrained features"
+        first = fitted if card.head.likelihood else ""
         return f"{encoder} was trained from random weights with the head ({together}){first}."
-    copies = f" and of {count(settings.views - 1, 'augmented view')}" * (settings.views > 1)
-    tuned = f", and both were then fine-tuned ({together})" * (settings.encoder == "finetune")
+    copies = f" and of {count(settings.views - 1, 'augmented view')}" if settings.views > 1 else ""
+    tuned = (
+        f", and both were then fine-tuned ({together})" if settings.encoder == "finetune" else ""
+    )
     return (
         f"{encoder} {method.sentence(params.pretrain)} A head was fitted to the frozen encoder's "
         f"features of each scan{copies} ({card.head.fitted_by(settings)}){tuned}."

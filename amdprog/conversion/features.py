@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
@@ -13,12 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import Dataset
 
-from amdprog.networks.visit import Visit
+from amdprog.networks.encoder import View
 from amdprog.progress import progress
-from amdprog.training.checkpoints import Checkpoint
+from amdprog.training.augmentation import Views
 from amdprog.training.devices import best_device, loader
-from amdprog.training.mapped import mapped_array
-from amdprog.training.views import Views
+from amdprog.training.storage import Checkpoint, mapped_array
 
 Rows = NDArray[np.intp]
 _VOXELS_PER_BATCH = 2**17
@@ -31,12 +29,12 @@ def retina_share(mask: Tensor, features: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _AllViews(Dataset[Visit]):
+class _AllViews(Dataset[View]):
     crops: Sequence[Path]
     views: Views
     seed: int
 
-    def __getitem__(self, index: int) -> Visit:
+    def __getitem__(self, index: int) -> View:
         view, row = divmod(index, len(self.crops))
         if view == 0:
             return self.views.plain(self.crops[row])
@@ -46,62 +44,24 @@ class _AllViews(Dataset[Visit]):
 
 @dataclass(frozen=True)
 class FeatureBank:
-    """`file` holds an array of `shape`: (views, scans, channels + 1, B-scans, depth, A-scans).
+    """The features that the encoder of this `number` gave every view of every scan.
 
-    The last channel is R̂, and view 0 is the plain crop.
+    `file` holds an array of `shape`: (encoders, views, scans, channels + 1, B-scans, depth,
+    A-scans). The last channel is R̂, and view 0 is the plain crop.
     """
 
     file: Path
     shape: tuple[int, ...]
-
-    @classmethod
-    @torch.no_grad()
-    def compute(
-        cls,
-        encoder: nn.Module,
-        crops: Sequence[Path],
-        views: Views,
-        *,
-        count: int,
-        seed: int,
-        file: Path,
-        label: str,
-    ) -> Self:
-        """Encode `count` views of each crop into `file`, going on from where a run stopped."""
-        device, total = best_device(), count * len(crops)
-        encoder.to(device).eval()
-        checkpoint = Checkpoint(file.with_suffix(".pt"))
-        if not file.exists():
-            checkpoint.file.unlink(missing_ok=True)
-        saved = checkpoint.load() or {"done": 0, "shape": None}
-        done, shape = saved["done"], saved["shape"]
-
-        size = max(1, _VOXELS_PER_BATCH // math.prod(views.crop.shape))
-        batches = loader(_AllViews(crops, views, seed), range(done, total), size, device)
-        for batch in progress(batches, label, len(batches)):
-            volume, mask = (part.to(device) for part in batch)
-            # A GPU would round to TF32, and `risk` must find the same features on a CPU.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                features = encoder(volume)
-            block = torch.cat([features, retina_share(mask, features)[:, None]], dim=1)
-            if shape is None:
-                shape = mapped_array(file, np.float32, (total, *block.shape[1:])).shape
-            stored = np.memmap(file, np.float32, "r+", shape=shape)
-            stored[done : done + len(block)] = block.cpu()
-            done += len(block)
-            if checkpoint.due or done == total:  # At the end, for readers on other machines.
-                stored.flush()
-                checkpoint.save({"done": done, "shape": shape})
-        return cls(file, (count, len(crops), *shape[1:]))
+    number: int = 0
 
     @property
     def stored(self) -> NDArray[np.float32]:
         """Mapped anew for each use: one mapping would keep all that it has read in memory."""
-        return np.memmap(self.file, np.float32, "r", shape=self.shape)
+        return np.asarray(np.memmap(self.file, np.float32, "r", shape=self.shape)[self.number])
 
     @property
     def views(self) -> int:
-        return self.shape[0]
+        return self.shape[1]
 
     def example(self, view: int, row: int) -> tuple[Tensor, Tensor]:
         block = torch.tensor(self.stored[view, row])
@@ -130,5 +90,49 @@ class FeatureBank:
         return torch.from_numpy(self.stored[view, rows, :-1])
 
     def _chunks(self, rows: Rows) -> list[slice]:
-        size = max(1, _FEATURES_PER_CHUNK // math.prod(self.shape[2:]))
+        size = max(1, _FEATURES_PER_CHUNK // math.prod(self.shape[3:]))
         return [slice(start, start + size) for start in range(0, len(rows), size)]
+
+
+@torch.no_grad()
+def encode_views(
+    encoders: Sequence[nn.Module],
+    crops: Sequence[Path],
+    views: Views,
+    *,
+    count: int,
+    seed: int,
+    file: Path,
+) -> list[FeatureBank]:
+    """Encode `count` views of each crop into `file`, going on from where a run stopped.
+
+    The encoders have one architecture, and each view is augmented once for all of them.
+    """
+    device, total = best_device(), count * len(crops)
+    for encoder in encoders:
+        encoder.to(device).eval()
+    checkpoint = Checkpoint(file.with_suffix(".pt"))
+    if not file.exists():
+        checkpoint.file.unlink(missing_ok=True)
+    saved = checkpoint.load() or {"done": 0, "shape": None}
+    done, shape = saved["done"], saved["shape"]
+
+    size = max(1, _VOXELS_PER_BATCH // math.prod(views.crop.shape))
+    batches = loader(_AllViews(crops, views, seed), range(done, total), size, device)
+    for batch in progress(batches, "Encoding scans", len(batches)):
+        volume, mask = (part.to(device) for part in batch)
+        # A GPU would round to TF32, and `risk` must find the same features on a CPU.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            features = [encoder(volume) for encoder in encoders]
+        retina = retina_share(mask, features[0])[:, None]
+        blocks = torch.stack([torch.cat([own, retina], dim=1) for own in features])
+        if shape is None:
+            shape = mapped_array(file, np.float32, (len(encoders), total, *blocks.shape[2:])).shape
+        stored = np.memmap(file, np.float32, "r+", shape=shape)
+        stored[:, done : done + len(volume)] = blocks.cpu()
+        done += len(volume)
+        if checkpoint.due or done == total:  # At the end, for readers on other machines.
+            stored.flush()
+            checkpoint.save({"done": done, "shape": shape})
+    shape = (len(encoders), count, len(crops), *shape[2:])
+    return [FeatureBank(file, shape, number) for number in range(len(encoders))]

@@ -1,31 +1,44 @@
 """From a cohort and a pretrained encoder to a model, cross-validated beside its baselines."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from torch import nn
 
-from amdprog.conversion.baseline import baseline_vectors
-from amdprog.conversion.card import Card, Detection, Performance
-from amdprog.conversion.cross_validation import CrossValidation, Places
-from amdprog.conversion.heads.kinds import HEADS
-from amdprog.conversion.inputs.kinds import from_table
-from amdprog.conversion.inputs.vectors import Vectors
+from amdprog.conversion.baselines import baseline_vectors
+from amdprog.conversion.card import Card, Detection, PartialPerformance, Performance
+from amdprog.conversion.cross_validation import (
+    Heads,
+    Stacks,
+    cross_validate_head,
+    cross_validate_regression,
+    cross_validate_stack,
+    encode_cohort,
+)
+from amdprog.conversion.folds import SplitCohort
+from amdprog.conversion.head_training import Folders
+from amdprog.conversion.heads import HEADS
+from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.conversion.model import Model, UntrainedBaseline, spread_over_crop
 from amdprog.conversion.provenance import Provenance
-from amdprog.conversion.stacking import Stacked
 from amdprog.evaluation.headline import forecast_auc
 from amdprog.evaluation.resampling import Estimate
 from amdprog.evaluation.risks import forecast
 from amdprog.params import MAX_MONTHS, InputName
 from amdprog.pretraining.pretrained import Pretrained
+from amdprog.progress import progress
 from amdprog.training.loop import seeded
 
 _EXAMPLES_OF_EACH_KIND = 2
 # A horizon needs this many eyes that were followed for this share of it.
 FOLLOWED_EYES, FOLLOWED_SHARE = 10, 0.9
+# Up to this many covariates, the AUC is measured with every subset of them.
+_FEW_COVARIATES = 4
 
 
 @dataclass(frozen=True)
@@ -45,38 +58,110 @@ class Trained:
     shares: dict[InputName, float]
 
 
-def fit_model(folds: CrossValidation, pretrained: Pretrained, work: Path, curves: Path) -> Trained:
+def fit_model(cohort: SplitCohort, pretrained: Pretrained, work: Path, curves: Path) -> Trained:
     """Checkpoints go into the folder `work`, and live curves into `curves`."""
-    settings, tables = folds.params.ttc, {}
-    with seeded(folds.params.seed):
-        untrained = pretrained.card.new_encoder()
-    start = untrained if settings.encoder == "scratch" else folds.pretrained_encoders(pretrained)
-    baselines, tables["measurements"] = folds.fit_vectors(baseline_vectors(folds.scans))
-    kept = None
-    if settings.untrained_rival:
-        places = Places(work, curves, "untrained")
-        baseline = folds.on_encoder(untrained, "frozen", places, "Encoding scans, untrained")
-        tables["untrained"] = baseline.predictions
-        kept = UntrainedBaseline(deepcopy(untrained), baseline.forecasters)
-    places = Places(work, curves, "model")
-    fitted = folds.on_encoder(start, settings.encoder, places, "Encoding scans")
-    tables["model"], combinations, shares = fitted.predictions, [], {}
-    if fitted.logits and {*settings.inputs} != {"encoder"}:
-        vectors = Vectors.of(folds)
-        stacked = Stacked.of(folds, fitted.logits, vectors)
-        tables |= {"model": stacked.predictions["table"], "inputs": stacked.comparison()}
-        combinations, shares = stacked.combinations, stacked.shares
-        card = _card(folds, stacked.predictions["scan"])
-        inputs: dict[str, Any] = {"inputs": stacked.sizes, "covariates": vectors.design.covariates}
-        inputs["contrast"] = vectors.design.contrast
-        if any(map(from_table, stacked.sizes)):
-            inputs["table_performance"] = _performance(folds, tables["model"])
-        card = card.model_copy(update=inputs)
+    params = cohort.params
+    baselines, by_measurements = cross_validate_regression(cohort, baseline_vectors(cohort.scans))
+    heads, untrained = _fit_heads(cohort, pretrained, Folders.of(work, curves))
+    predictions = {"model": heads.predictions, "measurements": by_measurements}
+    if heads.logits and {*params.ttc.inputs} != {"encoder"}:
+        vectors = InputVectors.of(cohort.scans, cohort.pretraining_scans, params)
+        fitted = cross_validate_stack(cohort, vectors, heads.logits)
+        predictions |= {"model": fitted.predictions(), "inputs": fitted.compare_inputs()}
+        card, stacks, shares = _card_of_stacks(cohort, fitted), fitted.stacks, fitted.shares
     else:
-        card = _card(folds, fitted.predictions)
-    model = Model(card, fitted.encoders, fitted.forecasters, combinations, baselines, kept)
-    model.cpu().eval()
-    return Trained(model, tables, fitted.curves, _examples(model, folds, tables["model"]), shares)
+        card, stacks, shares = _card(cohort, heads.predictions), [], {}
+    model = Model(card, heads.encoders, heads.forecasters, stacks, baselines)
+    if untrained:
+        predictions["untrained"] = untrained.predictions
+        encoder = deepcopy(untrained.encoders[0])
+        model.untrained_baseline = UntrainedBaseline(encoder, untrained.forecasters)
+    examples = _examples(model.cpu().eval(), cohort, predictions["model"])
+    return Trained(model, predictions, heads.curves, examples, shares)
+
+
+def _fit_heads(
+    cohort: SplitCohort, pretrained: Pretrained, folders: Folders
+) -> tuple[Heads, Heads | None]:
+    """The model's heads, and those of the baseline on an untrained encoder if it is wanted."""
+    settings = cohort.params.ttc
+    with seeded(cohort.params.seed):
+        random = pretrained.card.new_encoder()
+    starts = [random] if settings.encoder == "scratch" else cohort.pretrained_encoders(pretrained)
+    shared: list[nn.Module] = [*starts] if len(starts) == 1 else []
+    if settings.untrained_rival and random not in shared:
+        shared.append(random)
+    encoded = encode_cohort(cohort, shared, folders.scratch / "shared") if shared else []
+    banks, untrained = dict(zip(shared, encoded, strict=True)), None
+    if settings.untrained_rival:
+        own = folders / "untrained"
+        untrained = cross_validate_head(cohort, [random], banks[random], own, frozen=True)
+    frozen, bank = settings.encoder == "frozen", banks.get(starts[0])
+    return cross_validate_head(cohort, starts, bank, folders / "model", frozen=frozen), untrained
+
+
+def _card_of_stacks(cohort: SplitCohort, stacks: Stacks) -> Card:
+    settings = stacks.vectors.settings
+    inputs = {
+        "inputs": stacks.sizes,
+        "covariates": (*settings.covariates,),
+        "contrast": settings.contrast,
+    }
+    card = _card(cohort, stacks.predictions(given=())).model_copy(update=inputs)
+    if not card.table_inputs:
+        return card
+    parts = [part for part in _parts_of_table(card) if 0 < len(part) < len(card.table_inputs)]
+    partial = tuple(
+        PartialPerformance(given=part, performance=_performance(cohort, stacks.predictions(part)))
+        for part in progress(parts, "AUCs with missing covariates", len(parts))
+    )
+    whole = _performance(cohort, stacks.predictions())
+    return card.model_copy(update={"table_performance": whole, "partial_performance": partial})
+
+
+def _parts_of_table(card: Card) -> Iterator[tuple[str, ...]]:
+    """Subsets of the covariates, with and without `change`. Of many: each one, and all but each."""
+    names = card.covariate_names
+    for size in range(len(names) + 1):
+        if len(names) <= _FEW_COVARIATES or min(size, len(names) - size) <= 1:
+            for subset in combinations(names, size):
+                yield subset
+                if "change" in card.inputs:
+                    yield "change", *subset
+
+
+def _card(cohort: SplitCohort, predictions: pd.DataFrame) -> Card:
+    params, scans, detection = cohort.params, cohort.scans, None
+    if cohort.learns_detection:
+        found, flagged = _auc(cohort, predictions, 0), predictions["may_have_converted"]
+        tested = scans.loc[predictions.index]
+        detection = Detection(
+            auc=found.value,
+            low=found.low,
+            high=found.high,
+            sensitivity=flagged[tested["t_plus"] == 0].mean(),
+            specificity=1 - flagged[tested["t_minus"] >= 0].mean(),
+        )
+    seen = cohort.visits[cohort.visits["crop"].notna()]
+    return Card.of(
+        params,
+        trained_on=cohort.trained_on,
+        ttc=params.ttc,
+        outcome=params.outcome,
+        longest_months=longest_months(scans, params.outcome.months[-1]),
+        has_baseline=True,
+        has_untrained=params.ttc.untrained_rival,
+        folds=len(cohort.folds),
+        split_by=params.split.by,
+        group_cuts=HEADS[params.ttc.head].cuts(params.groups),
+        patients=scans["patient"].nunique(),
+        eyes=scans.groupby(["patient", "eye"]).ngroups,
+        scans=len(scans),
+        performance=_performance(cohort, predictions),
+        detection_learnt=cohort.learns_detection,
+        detection=detection,
+        provenance=Provenance.of(seen, scans, map(cohort.plain_crop, scans["crop"]), params.crop),
+    )
 
 
 def longest_months(scans: pd.DataFrame, wanted: int) -> int:
@@ -86,59 +171,26 @@ def longest_months(scans: pd.DataFrame, wanted: int) -> int:
     return int(max(MAX_MONTHS, min(wanted, seen)))
 
 
-def _auc(folds: CrossValidation, predictions: pd.DataFrame, months: int) -> Estimate:
-    scored = predictions.join(folds.scans[["t_minus", "t_plus", "site", "scanner"]])
-    params = folds.params
-    return forecast_auc(scored, months, resamples=params.evaluate.resamples, seed=params.seed)
-
-
-def _performance(folds: CrossValidation, predictions: pd.DataFrame) -> Performance:
-    auc = _auc(folds, predictions, 12)
+def _performance(cohort: SplitCohort, predictions: pd.DataFrame) -> Performance:
+    auc = _auc(cohort, predictions, 12)
     return Performance(auc_12m=auc.value, low=auc.low, high=auc.high)
 
 
-def _card(folds: CrossValidation, predictions: pd.DataFrame) -> Card:
-    params, scans, detection = folds.params, folds.scans, None
-    if folds.learns_detection:
-        found, flagged = _auc(folds, predictions, 0), predictions["may_have_converted"]
-        tested = scans.loc[predictions.index]
-        detection = Detection(
-            auc=found.value,
-            low=found.low,
-            high=found.high,
-            sensitivity=flagged[tested["t_plus"] == 0].mean(),
-            specificity=1 - flagged[tested["t_minus"] >= 0].mean(),
-        )
-    seen = folds.visits[folds.visits["crop"].notna()]
-    return Card.of(
-        params,
-        trained_on=folds.trained_on,
-        ttc=params.ttc,
-        outcome=params.outcome,
-        longest_months=longest_months(scans, params.outcome.months[-1]),
-        has_baseline=True,
-        has_untrained=params.ttc.untrained_rival,
-        folds=len(folds.folds),
-        split_by=params.split.by,
-        group_cuts=HEADS[params.ttc.head].cuts(params.groups),
-        patients=scans["patient"].nunique(),
-        eyes=scans.groupby(["patient", "eye"]).ngroups,
-        scans=len(scans),
-        performance=_performance(folds, predictions),
-        detection_learnt=folds.learns_detection,
-        detection=detection,
-        provenance=Provenance.of(seen, scans, map(folds.plain_crop, scans["crop"]), params.crop),
-    )
+def _auc(cohort: SplitCohort, predictions: pd.DataFrame, months: int) -> Estimate:
+    """From pairs of scans within one fold, site and scanner."""
+    scored = predictions.join(cohort.scans[["t_minus", "t_plus", "site", "scanner"]])
+    params = cohort.params
+    return forecast_auc(scored, months, resamples=params.evaluate.resamples, seed=params.seed)
 
 
-def _examples(model: Model, folds: CrossValidation, predictions: pd.DataFrame) -> dict[str, Any]:
+def _examples(model: Model, cohort: SplitCohort, predictions: pd.DataFrame) -> dict[str, Any]:
     """The first few converted, soon converting and stable eyes, each by the fold that tests it."""
-    scans = folds.scans.join(predictions[["fold", "p_0m", "p_12m"]], how="inner")
+    scans = cohort.scans.join(predictions[["fold", "p_0m", "p_12m"]], how="inner")
     kinds = scans["t_plus"] == 0, scans["t_plus"].between(0, 6, "right"), scans["t_minus"] >= 18
     chosen = pd.concat(
         scans[kind].drop_duplicates("patient").head(_EXAMPLES_OF_EACH_KIND) for kind in kinds
     )
-    crops = [folds.plain_crop(path) for path in chosen["crop"]]
+    crops = [cohort.plain_crop(path) for path in chosen["crop"]]
     maps = [
         model.heads[fold - 1].saliency(model.encode(crop)[fold - 1])[0].detach()
         for crop, fold in zip(crops, chosen["fold"], strict=True)

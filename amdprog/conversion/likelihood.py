@@ -1,17 +1,86 @@
-"""The interval-censored likelihood of a curve, and fitting small models to it.
+"""What is known of each scan's conversion, and the interval-censored likelihood of a curve.
 
 Throughout, p(t) is the chance of having converted within t months, and includes p(0).
 Probabilities are float64, since forecasts divide by 1 − p(0).
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-Priors = dict[str, Tensor | float]
+from amdprog.evaluation.discrimination import auc
+from amdprog.params import HORIZONS_MONTHS
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+HORIZONS = torch.tensor(HORIZONS_MONTHS, dtype=torch.float64)
+INNER_FOLDS = 4
 _MAX_LOGIT = 20.0
 TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Some scans' outcomes.
+
+    Attributes:
+        rows: Positions in the table of all scans.
+        outcomes: (scans, `HORIZONS`).
+        inner_folds: Each scan's fold in a cross-validation among these patients.
+    """
+
+    rows: NDArray[np.intp]
+    t_minus: Tensor
+    t_plus: Tensor
+    outcomes: NDArray[np.float64]
+    eyes: int
+    inner_folds: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, scans: "DataFrame", patients: frozenset[str]) -> Self:
+        from amdprog.cohort.outcomes import outcome_at  # It loads pandas, which `risk` avoids.
+
+        rows = np.flatnonzero(scans["patient"].isin(patients))
+        part = scans.iloc[rows]
+        return cls(
+            rows,
+            torch.tensor(part["t_minus"].to_numpy(float)),
+            torch.tensor(part["t_plus"].to_numpy(float)),
+            np.column_stack([outcome_at(part, months) for months in HORIZONS_MONTHS]),
+            part.groupby(["patient", "eye"]).ngroups,
+            _inner_folds(part),
+        )
+
+    def mean_auc(self, p: Tensor) -> float:
+        """The paper's criterion for a checkpoint, over the horizons that have both outcomes."""
+        aucs = np.array([auc(*pair) for pair in zip(self.outcomes.T, p.numpy().T, strict=True)])
+        return float("nan") if np.isnan(aucs).all() else float(np.nanmean(aucs))
+
+
+@dataclass(frozen=True)
+class FoldLabels:
+    """All that one fold may learn from, which is nothing of its test patients.
+
+    Attributes:
+        number: Counted from 1, as in the tables of predictions.
+        count: How many folds there are.
+    """
+
+    number: int
+    count: int
+    train: Labels
+    validation: Labels
+
+
+def _inner_folds(scans: "DataFrame") -> NDArray[np.intp]:
+    """Patients are dealt out in the order of their longest time to conversion, which stratifies."""
+    waits = scans["t_plus"].groupby(scans["patient"]).transform("max")
+    return np.asarray(scans.groupby([waits, scans["patient"]]).ngroup() % INNER_FOLDS)
 
 
 def with_month_zero(months: Tensor) -> Tensor:
@@ -37,30 +106,3 @@ def interval_loss(p: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
     before = torch.where(t_minus >= 0, p[:, 0], 0)
     after = torch.where(t_plus.isfinite(), p[:, 1], 1)
     return -(after - before + TINY).log().mean()
-
-
-def maximise_posterior(
-    module: nn.Module, loss: Callable[[], Tensor], eyes: int, priors: Priors
-) -> None:
-    """`priors` gives each parameter's standard deviation about 0.
-
-    Every scan has the same weight in `loss`. An eye's scans tell of one event, so against the
-    priors they all weigh as much as `eyes` observations.
-    """
-    optimiser = torch.optim.LBFGS(
-        module.parameters(),
-        max_iter=300,
-        history_size=20,
-        tolerance_change=1e-7,
-        line_search_fn="strong_wolfe",
-    )
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        total = loss()
-        for name, parameter in module.named_parameters():
-            total = total + (parameter / priors[name]).square().sum() / (2 * eyes)
-        total.backward()  # type: ignore[no-untyped-call]
-        return total
-
-    optimiser.step(closure)  # type: ignore[no-untyped-call]

@@ -2,28 +2,27 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amdprog.conversion.baseline import BASELINE_SIZE
-from amdprog.conversion.calibration import Calibration
+from amdprog.conversion.baselines import BASELINE_SIZE
+from amdprog.conversion.calibration import Calibration, Forecaster
 from amdprog.conversion.card import Card
-from amdprog.conversion.combination import Combination
 from amdprog.conversion.covariates import Covariate, Range, TableData
-from amdprog.conversion.forecaster import Forecaster, mean_threshold
-from amdprog.conversion.heads.head import Head
+from amdprog.conversion.heads.head import Head, Scoring
 from amdprog.conversion.heads.survival import SurvivalHead
+from amdprog.conversion.inputs import INPUTS, from_table
 from amdprog.conversion.inputs.input import InputSettings, ScanData
-from amdprog.conversion.inputs.kinds import INPUTS, from_table
 from amdprog.conversion.likelihood import with_month_zero
 from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.regression import SurvivalRegression
-from amdprog.conversion.scoring import Scoring
+from amdprog.conversion.stacking import Stack
 from amdprog.errors import InputError
-from amdprog.networks.visit import Visit
+from amdprog.networks.encoder import View
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
@@ -41,14 +40,14 @@ class UntrainedBaseline(nn.Module):
 
     @torch.no_grad()
     def forward(self, crop: Crop, months: Tensor) -> Tensor:
-        features = self.encoder(Visit.of(crop.volume, crop.mask).volume[None])
+        features = self.encoder(View.of(crop.volume, crop.mask).volume[None])
         return torch.cat([fold(features, months) for fold in self.forecasters]).mean(dim=0)
 
 
 class Model(nn.Module):
     """The folds share a frozen encoder, and each has its own where the encoder was trained on.
 
-    A fold's forecaster reads the encoder alone. Where the fold has a combination, that answers.
+    A fold's forecaster reads the encoder alone. Where the fold has a stack, that answers.
     """
 
     def __init__(
@@ -56,7 +55,7 @@ class Model(nn.Module):
         card: Card,
         encoders: Sequence[nn.Module],
         forecasters: Sequence[Forecaster[Head]],
-        combinations: Sequence[Combination] = (),
+        stacks: Sequence[Stack] = (),
         baselines: Sequence[Forecaster[SurvivalRegression]] = (),
         untrained_baseline: UntrainedBaseline | None = None,
     ) -> None:
@@ -64,7 +63,7 @@ class Model(nn.Module):
         self.card = card
         self.encoders = nn.ModuleList(encoders)
         self.forecasters = nn.ModuleList(forecasters)
-        self.combinations = nn.ModuleList(combinations)
+        self.combinations = nn.ModuleList(stacks)  # Their name in the file.
         self.baselines = nn.ModuleList(baselines)
         self.untrained_baseline = untrained_baseline
         self.recalibration = Calibration()
@@ -81,7 +80,7 @@ class Model(nn.Module):
             card,
             [card.new_encoder() for _ in range(encoders)],
             heads(),
-            [Combination(card.inputs) for _ in folds if card.inputs],
+            [Stack(card.inputs) for _ in folds if card.inputs],
             [Forecaster(SurvivalRegression(BASELINE_SIZE)) for _ in folds if card.has_baseline],
             UntrainedBaseline(card.new_encoder(), heads()) if card.has_untrained else None,
         )
@@ -105,8 +104,9 @@ class Model(nn.Module):
 
     @property
     def scoring(self) -> Scoring:
-        """The flag's threshold is carried through any recalibration, so it flags the same scans."""
-        card, mean = self.card, torch.tensor(mean_threshold(self.answering), dtype=torch.float64)
+        """The flag's threshold is the folds' mean, carried through any recalibration."""
+        card, thresholds = self.card, [float(fold.converted_threshold) for fold in self.answering]
+        mean = torch.tensor(fmean(thresholds), dtype=torch.float64)
         threshold = float(self.recalibration(mean.expand(1, 2), mean.new_zeros(1)).detach())
         flags_from = threshold if card.detection_learnt else None
         months = tuple(month for month in card.outcome.months if month <= card.longest_months)
@@ -119,51 +119,52 @@ class Model(nn.Module):
     @property
     def answering(self) -> list[Forecaster[Any]]:
         """Each fold's forecaster that has the model's thresholds."""
-        return [fold.table for fold in self._combinations()] or list(self._folds())
+        return [fold.table for fold in self._stacks()] or list(self._folds())
 
-    def inputs_in(self, record: TableData) -> list[str]:
-        """The names of the inputs and covariates that the model has for a scan with this record."""
+    def inputs_in(self, table: TableData) -> list[str]:
+        """The names of the inputs and covariates that the model has for a scan with this data."""
         card = self.card
         names: list[str] = [name for name in card.inputs if not from_table(name)]
-        names += ["change"] * ("change" in card.inputs and bool(record.recent))
-        names += [c.name for c in card.covariates if c.is_given(record.clinical)]
+        if "change" in card.inputs and table.recent:
+            names.append("change")
+        names += [c.name for c in card.covariates if c.is_given(table.clinical)]
         return names or ["encoder"]
 
-    def reads_table(self, record: TableData) -> bool:
-        return self.inputs_in(record) != self.inputs_in(TableData())
+    def reads_table(self, table: TableData) -> bool:
+        return self.inputs_in(table) != self.inputs_in(TableData())
 
     @torch.no_grad()
     def encode(self, crop: Crop) -> list[Tensor]:
         """Each fold's features of a plain crop."""
-        volume = Visit.of(crop.volume, crop.mask).volume[None].to(self.recalibration.shift.device)
+        volume = View.of(crop.volume, crop.mask).volume[None].to(self.recalibration.shift.device)
         features = [encoder(volume) for encoder in self.encoders]
         return features * (len(self.forecasters) // len(features))
 
     @torch.no_grad()
-    def fold_curves(self, known: ScanData, features: list[Tensor], months: Tensor) -> Tensor:
+    def fold_curves(self, scan: ScanData, features: list[Tensor], months: Tensor) -> Tensor:
         """(folds, times) before recalibration, at `with_month_zero(months)`."""
         months, folds = with_month_zero(months).to(features[0].device), self._folds()
         if not self.combinations:
             return torch.cat([fold(x, months) for fold, x in zip(folds, features, strict=True)])
-        design = InputSettings(self.card.crop, self.card.covariates, self.card.contrast)
+        settings = InputSettings(self.card.crop, self.card.covariates, self.card.contrast)
         vectors = {
-            name: features[0].new_tensor(INPUTS[name].vector(known, design))[None]
+            name: features[0].new_tensor(INPUTS[name].vector(scan, settings))[None]
             for name in self.card.inputs
             if name in INPUTS
         }
-        with_table, curves = self.reads_table(known.table), []
-        for fold, combination, x in zip(folds, self._combinations(), features, strict=True):
+        with_table, curves = self.reads_table(scan.table), []
+        for fold, stack, x in zip(folds, self._stacks(), features, strict=True):
             assert isinstance(fold.head, SurvivalHead)
-            logits = combination.logits(vectors | {"encoder": fold.head.logits(x)})
-            curves.append((combination.table if with_table else combination.scan)(logits, months))
+            logits = stack.logits(vectors | {"encoder": fold.head.logits(x)})
+            curves.append((stack.table if with_table else stack.scan)(logits, months))
         return torch.cat(curves)
 
     @torch.no_grad()
     def curves(
-        self, known: ScanData, features: list[Tensor], months: Tensor
+        self, scan: ScanData, features: list[Tensor], months: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The ensemble's p(t) as (times,), and each fold's as (folds, times)."""
-        folds = self.fold_curves(known, features, months)
+        folds = self.fold_curves(scan, features, months)
         both = torch.cat([folds.mean(dim=0, keepdim=True), folds])
         both = self.recalibration(both, months.to(both.device)).cpu()
         return both[0], both[1:]
@@ -177,8 +178,8 @@ class Model(nn.Module):
     def _folds(self) -> list[Forecaster[Head]]:
         return [fold for fold in self.forecasters if isinstance(fold, Forecaster)]
 
-    def _combinations(self) -> list[Combination]:
-        return [fold for fold in self.combinations if isinstance(fold, Combination)]
+    def _combinations(self) -> list[Stack]:
+        return [fold for fold in self.combinations if isinstance(fold, Stack)]
 
 
 def _upgrade(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:

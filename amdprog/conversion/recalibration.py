@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from amdprog.conversion.calibration import fit_calibration
-from amdprog.conversion.labels import Labels
+from amdprog.conversion.likelihood import Labels
 from amdprog.conversion.model import Model
 
 # A floor below which the fit is mostly noise. A dependable one needs about a hundred.
@@ -42,7 +42,7 @@ def recalibrate(model: Model, scans: pd.DataFrame, raw: Tensor) -> Model:
         raw: (scans, 3): the mean of `Model.fold_curves` at each scan's `interval_months`.
     """
     labels = Labels.of(scans, frozenset(scans["patient"]))
-    fitted = fit_calibration(lambda _: raw, labels, _PRIOR)
+    fitted = fit_calibration(raw, labels, _PRIOR)
     if not refits_detection(model, scans):
         with torch.no_grad():
             fitted.shift[0] = model.recalibration.shift[0]

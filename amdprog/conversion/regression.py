@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor, nn
 
-from amdprog.conversion.labels import Labels
-from amdprog.conversion.likelihood import TINY, compose
+from amdprog.conversion.likelihood import TINY, Labels, compose
 from amdprog.conversion.ridge import Target, cross_validated, fit_line, principal_axes
 from amdprog.params import MAX_MONTHS, TtcParams
 
@@ -19,6 +19,7 @@ _DETECTION_STEPS, _FORECAST_STEPS = 2.0 ** np.arange(-2, 1), 2.0 ** np.arange(-1
 _SHARE_PRIOR, _SHARE_COST = 0.25, 3.0
 # Of the factor that then calibrates their weighted mean, and should be near 1.
 _SCALE_PRIOR = 2.0
+_MIXTURES = np.linspace(0, 1, 21)[1:-1]
 
 
 class SurvivalRegression(nn.Module):
@@ -88,10 +89,12 @@ def fit_regression(
     for part, (target, prior) in enumerate(zip(_targets(train), priors, strict=True)):
         if detects or part:
             cost = 0 if rising and part else None
-            weight, logits[:, part] = cross_validated(components, target, train.parts, prior, cost)
+            weight, logits[:, part] = cross_validated(
+                components, target, train.inner_folds, prior, cost
+            )
             weights[part] = axes @ weight
     out_of_fold = torch.tensor(logits, dtype=torch.float32)
-    alone = stacked(out_of_fold, train, torch.ones(1, 2, dtype=torch.bool))
+    alone = fit_on_logits(out_of_fold, train, torch.ones(1, 2, dtype=torch.bool))
     regression.weight.copy_(alone.weight @ torch.tensor(weights, dtype=torch.float32))
     regression.bias.copy_(alone.logits(torch.zeros(2)))
     regression.log_slope.copy_(alone.log_slope)
@@ -99,7 +102,7 @@ def fit_regression(
 
 
 @torch.no_grad()
-def stacked(logits: Tensor, train: Labels, used: Tensor) -> SurvivalRegression:
+def fit_on_logits(logits: Tensor, train: Labels, used: Tensor) -> SurvivalRegression:
     """A regression on several regressions' out-of-fold logits, (training scans, inputs × 2).
 
     No weight is negative, so an input that adds nothing to the others is dropped. `used` is
@@ -108,9 +111,7 @@ def stacked(logits: Tensor, train: Labels, used: Tensor) -> SurvivalRegression:
     regression = SurvivalRegression(logits.shape[1])
     regression.mean = logits.mean(dim=0)
     centred = regression.standardise(logits).double().numpy()
-    # An eye has one converted scan at most, so here detection counts each scan in full.
-    detection, _ = Target.both(train.t_minus.numpy(), train.t_plus.numpy(), 1)
-    for part, target in enumerate((detection, _targets(train)[1])):
+    for part, target in enumerate(_targets_for_logits(train)):
         columns = 2 * np.flatnonzero(used[:, part].numpy()) + part
         x, shares = centred[None][..., columns], np.ones(len(columns))
         if len(columns) > 1:
@@ -122,6 +123,42 @@ def stacked(logits: Tensor, train: Labels, used: Tensor) -> SurvivalRegression:
         regression.bias[part] = line.bias
     regression.log_slope.fill_(math.log(line.slope))
     return regression
+
+
+@torch.no_grad()
+def mix(
+    first: SurvivalRegression, second: SurvivalRegression, vectors: Tensor, labels: Labels
+) -> SurvivalRegression:
+    """A weighted mean of two regressions' logits, with a weight for p(0) and one for the forecast.
+
+    Each weight is its posterior mean on these scans under a Beta(2, 2) prior, so a few eyes leave
+    it near a half. A regression that has no input for a part gets no weight in it.
+    """
+    pair, mixed = (first, second), SurvivalRegression(vectors.shape[1])
+    logits = np.stack([one.logits(vectors).double().numpy() for one in pair])
+    slopes = np.array([float(one.log_slope.exp()) for one in pair])
+    candidates = np.column_stack([_MIXTURES, 1 - _MIXTURES])
+    for part, target in enumerate(_targets_for_logits(labels)):
+        reads = np.array([bool(one.weight[part].any()) for one in pair])
+        if reads.sum() == 1:
+            shares = reads.astype(float)
+        else:
+            fits = [
+                target.log_likelihood(c[None] @ logits[..., part], c @ slopes) for c in candidates
+            ]
+            log_posterior = np.array([fit[0] for fit in fits]) + np.log(candidates.prod(axis=1))
+            shares = softmax(log_posterior) @ candidates
+        for share, one in zip(shares, pair, strict=True):
+            mixed.weight[part] += share * one.weight[part] * one.scale
+            mixed.bias[part] += share * one.logits(torch.zeros(vectors.shape[1]))[part]
+    mixed.log_slope.fill_(math.log(shares @ slopes))
+    return mixed
+
+
+def _targets_for_logits(labels: Labels) -> tuple[Target, Target]:
+    """An eye has one converted scan at most, so here detection counts each scan in full."""
+    detection, _ = Target.both(labels.t_minus.numpy(), labels.t_plus.numpy(), 1)
+    return detection, _targets(labels)[1]
 
 
 def _targets(train: Labels) -> tuple[Target, Target]:

@@ -73,6 +73,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Line:
+    """logit = x · weight + bias + slope × log time."""
+
     weight: Floats
     bias: float = 0.0
     slope: float = 1.0
@@ -111,15 +113,15 @@ def fit_line(
 
 
 def cross_validated(
-    x: Floats, target: Target, parts: NDArray[np.intp], priors: Floats, cost: float | None = None
+    x: Floats, target: Target, fold_of: NDArray[np.intp], priors: Floats, cost: float | None = None
 ) -> tuple[Floats, Floats]:
     """The weights, and each scan's out-of-fold logit, averaged over the rising `priors`.
 
     Each prior counts by its held-out likelihood: a few dozen events seldom single one out.
-    `parts` numbers each scan's fold. A fold is scored on the first view, which is the plain one.
+    `fold_of` numbers each scan's fold. A fold is scored on the first view, which is the plain one.
     The logits have no intercept: that of a fit without a scan would tell of the scan's outcome.
     """
-    folds = [parts == part for part in np.unique(parts)]
+    folds = [fold_of == number for number in np.unique(fold_of)]
     lines: list[Line | None] = [None] * len(folds)
     scores, logits, weights = [], [], []
     for prior in priors:

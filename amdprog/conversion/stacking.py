@@ -1,99 +1,151 @@
-"""Fitting each fold's `Combination`, and finding what each input adds."""
+"""Several inputs as one model: a regression for each, and another on their logits (stacking)."""
 
-from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import cast
 
-import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from amdprog.cohort.sheet import KEYS
-from amdprog.conversion.clinical_baseline import cox_forecasts
-from amdprog.conversion.combination import Combination
-from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.fold import FoldFitter
-from amdprog.conversion.inputs.kinds import INPUTS, from_table
-from amdprog.conversion.inputs.vectors import Vectors
-from amdprog.conversion.regression import fit_regression, stacked
-from amdprog.params import InputName
+from amdprog.conversion.calibration import Forecaster, calibrate_regression
+from amdprog.conversion.inputs import INPUTS, from_table
+from amdprog.conversion.likelihood import FoldLabels
+from amdprog.conversion.regression import SurvivalRegression, fit_on_logits, fit_regression, mix
+from amdprog.params import InputName, TtcParams
+
+Sizes = Mapping[InputName, int]
+"""The length of each input's vector. The encoder's is 2: the logits of its head."""
+
+# One odd value, as from another scanner or a typing error, must not decide a forecast.
+_LIMIT_SD = 4.0
+
+
+class Stack(nn.Module):
+    """One fold's model, calibrated in two ways: for a `scan` alone, and with its `table`.
+
+    Both have the same p(0), since the table's inputs enter only the forecast.
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.names = list(sizes)
+        self.regressions = nn.ModuleDict(
+            {
+                name: SurvivalRegression(size, _LIMIT_SD)
+                for name, size in sizes.items()
+                if name != "encoder"
+            }
+        )
+        self.scan = Forecaster(SurvivalRegression(2 * len(sizes)))
+        self.table = Forecaster(SurvivalRegression(2 * len(sizes)))
+
+    def logits(self, vectors: Mapping[InputName, Tensor]) -> Tensor:
+        """(scans, inputs × 2), which `scan` and `table` take."""
+        regressions = cast(Mapping[InputName, SurvivalRegression], self.regressions)
+        parts = [
+            vectors[n] if n == "encoder" else regressions[n].logits(vectors[n]) for n in self.names
+        ]
+        return torch.cat(parts, dim=1)
 
 
 @dataclass(frozen=True)
-class Stacked:
-    """
+class EncoderLogits:
+    """What one fold's survival head says of all scans.
+
     Attributes:
-        predictions: Out of fold, for each of `Combination.variants`.
-        shares: How much of the forecast's spread between training scans comes from each input.
+        values: (scans, 2).
+        out_of_fold: Whether those of the training scans come from fits without their patients.
+            After end-to-end training they cannot, since the encoder has learnt from them all.
+        log_slope: Of the head's curve in log time.
     """
 
-    sizes: dict[InputName, int]
-    combinations: list[Combination]
-    predictions: dict[str, pd.DataFrame]
-    shares: dict[InputName, float]
-
-    @classmethod
-    def of(cls, folds: CrossValidation, of_encoder: list[Tensor], vectors: Vectors) -> Self:
-        """`of_encoder` is `Fitted.logits`."""
-        sizes: dict[InputName, int] = {"encoder": 2} if "encoder" in folds.params.ttc.inputs else {}
-        sizes |= {name: views.shape[2] for name, views in vectors.by_input.items()}
-        combinations, spreads, models = [], [], defaultdict(list)
-        for fitter, encoder_logits in zip(folds.fitters, of_encoder, strict=True):
-            combinations.append(combination := Combination(sizes))
-            logits = _fit_inputs(combination, fitter, encoder_logits, vectors)
-            training = logits[fitter.train.rows]
-            for name, chosen in combination.variants().items():
-                regression = stacked(training, fitter.train, combination.used(chosen))
-                models[name].append((fitter.calibrated(regression, logits), logits))
-            combination.scan, combination.table = models["scan"][-1][0], models["table"][-1][0]
-            weights = combination.table.head.weight.detach()
-            spreads.append((weights[1] * training.std(dim=0, correction=0))[1::2])
-        shares = torch.nn.functional.normalize(torch.stack(spreads).mean(dim=0), p=1, dim=0)
-        predictions = {name: folds.predictions(pairs) for name, pairs in models.items()}
-        if "clinical" in sizes:
-            _by_cox(predictions["only:clinical"], folds, vectors.by_input["clinical"][0])
-        if any(map(from_table, sizes)):
-            alone = predictions["scan"].index.isin(folds.scans.index[~vectors.with_table])
-            predictions["table"][alone] = predictions["scan"][alone]
-        return cls(sizes, combinations, predictions, dict(zip(sizes, shares.tolist(), strict=True)))
-
-    def comparison(self) -> pd.DataFrame:
-        """The table of inputs.csv: every variant that is not the model itself."""
-        same = {"table"} if any(map(from_table, self.sizes)) else {"table", "scan"}
-        tables = [
-            table[[*KEYS, "fold", *table.filter(regex=r"^p_\d+m$")]].assign(variant=name)
-            for name, table in self.predictions.items()
-            if name not in same
-        ]
-        return pd.concat(tables, ignore_index=True)
+    values: Tensor
+    out_of_fold: bool
+    log_slope: float
 
 
-def _by_cox(table: pd.DataFrame, folds: CrossValidation, covariates: Tensor) -> None:
-    """Give the clinical data alone the model that a reader expects, where a fold can fit one."""
-    months = folds.params.outcome.months
-    for fitter in folds.fitters:
-        if (p := cox_forecasts(covariates.double().numpy(), fitter.train, months)) is not None:
-            rows = table.index[table["fold"] == fitter.number + 1]
-            now = table.loc[rows, ["p_0m"]].fillna(0).to_numpy()
-            table.loc[rows, [f"p_{t}m" for t in months[1:]]] = now + (1 - now) * p[rows, 1:]
+@dataclass(frozen=True)
+class InputFits:
+    """One fold's regression for each input, before they are combined.
+
+    Attributes:
+        logits: (scans, inputs × 2), in the order of `sizes`. They are out of fold for the
+            training scans, but for those of an `encoder` that says otherwise.
+    """
+
+    fold: FoldLabels
+    sizes: Sizes
+    regressions: dict[InputName, SurvivalRegression]
+    encoder: EncoderLogits
+    logits: Tensor
+
+    def stack(self) -> Stack:
+        stack = Stack(self.sizes)
+        stack.regressions.update({str(name): one for name, one in self.regressions.items()})
+        stack.scan = self.combine([name for name in self.sizes if not from_table(name)])
+        stack.table = self.combine(self.sizes)
+        return stack
+
+    def combine(self, chosen: Collection[InputName]) -> Forecaster[SurvivalRegression]:
+        """A calibrated regression on the logits of these inputs.
+
+        Weights are only ever fitted on logits like those that they will be applied to. An encoder
+        that was trained end to end gives such logits for the validation scans alone, so there it
+        is mixed with the stack of the other inputs.
+        """
+        validation = self.fold.validation
+        if self.encoder.out_of_fold or "encoder" not in chosen:
+            regression = self._on_training_scans(chosen)
+        else:
+            regression = self._head_alone()
+            if others := [name for name in chosen if name != "encoder"]:
+                rest = self._on_training_scans(others)
+                regression = mix(regression, rest, self.logits[validation.rows], validation)
+        return calibrate_regression(regression, self.logits, validation)
+
+    def forecast_spreads(self, stack: Stack) -> Tensor:
+        """How much each input moves the forecast's logit between training scans."""
+        spreads = self.logits[self.fold.train.rows].std(dim=0, correction=0)
+        return (stack.table.head.weight.detach()[1] * spreads)[1::2]
+
+    def _on_training_scans(self, chosen: Collection[InputName]) -> SurvivalRegression:
+        used = [[name in chosen and not from_table(name), name in chosen] for name in self.sizes]
+        train = self.fold.train
+        return fit_on_logits(self.logits[train.rows], train, torch.tensor(used))
+
+    @torch.no_grad()
+    def _head_alone(self) -> SurvivalRegression:
+        """The regression that repeats the head's own curve."""
+        regression = SurvivalRegression(self.logits.shape[1])
+        first = 2 * [*self.sizes].index("encoder")
+        regression.weight[:, first : first + 2] = torch.eye(2)
+        regression.log_slope.fill_(self.encoder.log_slope)
+        return regression
 
 
 @torch.no_grad()
-def _fit_inputs(
-    combination: Combination, fitter: FoldFitter, of_encoder: Tensor, vectors: Vectors
-) -> Tensor:
-    """Fit each input's regression, and return all scans' logits, out of fold for training scans."""
-    train, parts = fitter.train, {"encoder": of_encoder}
-    for name, views in vectors.by_input.items():
-        regression, detects = combination.regression(name), not from_table(name)
+def fit_inputs(
+    vectors: Mapping[InputName, Tensor],
+    encoder: EncoderLogits,
+    fold: FoldLabels,
+    settings: TtcParams,
+) -> InputFits:
+    """`vectors` has (views, scans, size) for each input but the encoder."""
+    sizes: dict[InputName, int] = {"encoder": 2} if "encoder" in settings.inputs else {}
+    train, regressions, logits = fold.train, {}, {"encoder": encoder.values}
+    for name, views in vectors.items():
+        sizes[name] = views.shape[2]
+        regressions[name] = regression = SurvivalRegression(views.shape[2], _LIMIT_SD)
         out_of_fold = fit_regression(
             regression,
             views[:, train.rows],
             train,
-            fitter.params.ttc,
-            detects=detects,
+            settings,
+            detects=not from_table(name),
             rising=INPUTS[name].rising,
         )
-        parts[name] = regression.logits(views[0])
-        parts[name][train.rows] = out_of_fold
-    return torch.cat([parts[name] for name in combination.names], dim=1)
+        logits[name] = regression.logits(views[0])
+        logits[name][train.rows] = out_of_fold
+    return InputFits(
+        fold, sizes, regressions, encoder, torch.cat([logits[n] for n in sizes], dim=1)
+    )

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.description import describe_model
 from amdprog.conversion.fitting import FOLLOWED_EYES, fit_model
+from amdprog.conversion.folds import SplitCohort
+from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.head import HeadKind
-from amdprog.conversion.heads.kinds import HEADS
 from amdprog.dataset.prepared import refuse_if_seen
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
@@ -30,8 +30,8 @@ from amdprog.study import (
     Study,
 )
 from amdprog.tables import write_table
-from amdprog.training import processes
-from amdprog.training.run import training_run
+from amdprog.training.distributed import process_count
+from amdprog.training.stage import training_run
 from amdprog.training.steps import batch_share
 
 
@@ -59,11 +59,11 @@ def _check_settings(params: Params) -> None:
     if params.ttc.encoder == "frozen":
         warn_if_unused(params, ["ttc.end_to_end"], "ttc.encoder: frozen")
     else:  # Refuse now, not after the encoding.
-        batch_share(params.ttc.end_to_end, processes.count())
+        batch_share(params.ttc.end_to_end, process_count())
 
 
 def _train(study: Study, work: Path) -> None:
-    folds = CrossValidation.of(study)
+    cohort = SplitCohort.of(study)
     pretrained = Pretrained.load(file := study.made_by("pretrain", PRETRAINED))
     if not pretrained.card.fits(study.params):
         raise InputError(
@@ -71,12 +71,12 @@ def _train(study: Study, work: Path) -> None:
             "Run `dvc repro`, or `amdprog pretrain` first."
         )
     params = study.params.model_copy(update={"network": pretrained.card.network})
-    folds = replace(folds, params=params)
-    refuse_if_seen(folds.tested, pretrained.card.scans, file)
+    cohort = replace(cohort, params=params)
+    refuse_if_seen(cohort.tested, pretrained.card.scans, file)
     shutil.rmtree(curves := study.root / REPORTS / "train-ttc", ignore_errors=True)
-    trained = fit_model(folds, pretrained, work, curves)
+    trained = fit_model(cohort, pretrained, work, curves)
 
-    tables = trained.predictions | {"curves": trained.curves, "splits": folds.splits()}
+    tables = trained.predictions | {"curves": trained.curves, "splits": cohort.splits()}
     with atomic(study.root / PREDICTIONS) as folder:
         for name, table in tables.items():
             write_table(folder / f"{name}.csv", table)

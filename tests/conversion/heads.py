@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.heads import HEADS
 
 
 def build_head(shape, settings):

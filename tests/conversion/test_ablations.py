@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from amdprog.conversion.forecaster import Forecaster
-from amdprog.conversion.labels import HORIZONS
+from amdprog.conversion.calibration import Forecaster
+from amdprog.conversion.likelihood import HORIZONS
 from amdprog.params import TtcParams
 from amdprog.training.loop import seeded
 from tests.conversion.heads import build_head

@@ -10,16 +10,15 @@ from hypothesis import strategies as st
 from scipy.stats import entropy, fisk
 from torch.testing import assert_close
 
-from amdprog.conversion.calibration import Calibration
-from amdprog.conversion.forecaster import Forecaster
-from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.calibration import Calibration, Forecaster
+from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.paper import PAPER, PaperHead, classification_loss, conversion_logit
 from amdprog.conversion.heads.survival import SURVIVAL, SurvivalHead
 from amdprog.conversion.likelihood import interval_loss, interval_months, with_month_zero
 from amdprog.conversion.regression import SurvivalRegression
 from amdprog.evaluation.risks import risk_group
 from amdprog.params import HeadName, MethodName, Params, TtcParams
-from amdprog.pretraining.methods import METHODS
+from amdprog.pretraining.pretrained import METHODS
 from tests.conversion.heads import build_head
 
 SHAPE = (6, 2, 3, 4)

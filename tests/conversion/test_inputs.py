@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from amdprog.conversion.clinical_baseline import cox_forecasts
+from amdprog.conversion.baselines import cox_forecasts
 from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.fitting import longest_months
-from amdprog.conversion.inputs.biomarkers import scores
+from amdprog.conversion.inputs import INPUTS
 from amdprog.conversion.inputs.contrast import Contrast, inner_grey
 from amdprog.conversion.inputs.input import InputSettings, ScanData
-from amdprog.conversion.inputs.kinds import INPUTS
-from amdprog.conversion.inputs.outer_retina import OVER_RPE_UM, OuterRetina
-from amdprog.conversion.labels import Labels
+from amdprog.conversion.inputs.outer_retina import OVER_RPE_UM, OuterRetina, biomarker_scores
+from amdprog.conversion.likelihood import Labels
 from amdprog.files import file_sha256
 from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
@@ -99,14 +98,18 @@ def test_along_the_rpe_its_band_lies_flat_over_drusen():
 )
 def test_a_sign_raises_its_score(score, of_signs, of_eye):
     worse = replace(EYE, signs=replace(EYE.signs, **of_signs), **of_eye)
-    before, after = (scores(OuterRetina.of(crop_of(eye), DESIGN))[score] for eye in (EYE, worse))
+    before, after = (
+        biomarker_scores(OuterRetina.of(crop_of(eye), DESIGN))[score] for eye in (EYE, worse)
+    )
     assert after - before > 0.03 * abs(before)
 
 
 def test_a_double_layer_without_drusen_is_a_shallow_rise_of_the_rpe():
     flat = replace(EYE, drusen=replace(EYE.drusen, height_um=0 * EYE.drusen.height_um))
     layered = replace(flat, signs=replace(flat.signs, layer_month=-99.0))
-    before, after = (scores(OuterRetina.of(crop_of(eye), DESIGN)) for eye in (flat, layered))
+    before, after = (
+        biomarker_scores(OuterRetina.of(crop_of(eye), DESIGN)) for eye in (flat, layered)
+    )
     assert before["shallow rise of the RPE"] < 0.02 < 0.1 < after["shallow rise of the RPE"]
 
 

@@ -6,8 +6,8 @@ from lifelines import LogLogisticAFTFitter
 from scipy.stats import fisk
 
 from amdprog.conversion.calibration import fit_calibration
-from amdprog.conversion.labels import HORIZONS, Labels
-from amdprog.conversion.regression import SurvivalRegression, fit_regression, stacked
+from amdprog.conversion.likelihood import HORIZONS, Labels, interval_months, with_month_zero
+from amdprog.conversion.regression import SurvivalRegression, fit_on_logits, fit_regression
 from amdprog.conversion.ridge import Target, fit_line
 from amdprog.params import TtcParams
 
@@ -70,13 +70,13 @@ def test_stacking_keeps_the_input_with_the_signal_and_drops_noise(eyes, labels):
         for x in (noise, torch.tensor(eyes[["x"]].to_numpy(np.float32)))
     ]
     assert logits[0][:, 1].std() < 0.1 * logits[1][:, 1].std()
-    both = stacked(torch.cat(logits, dim=1), labels, torch.ones(2, 2, dtype=torch.bool))
+    both = fit_on_logits(torch.cat(logits, dim=1), labels, torch.ones(2, 2, dtype=torch.bool))
     assert both.weight[1, [1, 3]].tolist() == pytest.approx([0, 1], abs=0.05)
 
 
 def test_a_patients_scans_stay_in_one_inner_fold_and_converters_are_spread(eyes):
     twice = pd.concat([eyes, eyes.assign(eye="OS")], ignore_index=True)
-    twice["part"] = Labels.of(twice, frozenset(eyes["patient"])).parts
+    twice["part"] = Labels.of(twice, frozenset(eyes["patient"])).inner_folds
     assert twice.groupby("patient")["part"].nunique().max() == 1
     assert np.ptp(twice[twice["t_plus"] < np.inf].groupby("part").size()) <= 2
 
@@ -99,7 +99,8 @@ def test_calibration_undoes_a_shifted_and_overconfident_model(eyes, labels):
     regression.weight[1] *= 2
     regression.log_slope += np.log(2)
     regression.bias += 1
-    calibration = fit_calibration(lambda months: regression(vectors, months), labels, prior=3)
+    months = with_month_zero(interval_months(labels.t_minus, labels.t_plus))
+    calibration = fit_calibration(regression(vectors, months), labels, prior=3)
     mended = calibration(regression(vectors, torch.tensor([0, *HORIZONS])), HORIZONS)
     assert (regression(vectors, HORIZONS) - right).abs().mean() > 0.1
     assert (mended - right).abs().max() < 0.02

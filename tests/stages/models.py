@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amdprog.conversion.inputs.input import Known
-from amdprog.conversion.labels import HORIZONS
+from amdprog.conversion.inputs.input import ScanData
+from amdprog.conversion.likelihood import HORIZONS
 from amdprog.files import file_sha256
 from amdprog.retina.prepare import prepare
 from tests.pretraining.kinetics import write_random_kinetics
@@ -27,7 +27,7 @@ def scan_of(root, row):
 
 def assert_repeats(model, scan, row, record=None):
     """From the raw scan, its fold gives that row of predictions. Returns the folds' mean curve."""
-    known = Known.of(prepare(scan, model.card.crop), record)
+    known = ScanData.of(prepare(scan, model.card.crop), record)
     mean, folds = model.curves(known, model.encode(known.crop), HORIZONS)
     expected = [row.p_0m, row.p_6m, row.p_12m, row.p_18m]
     np.testing.assert_allclose(folds[row.fold - 1], expected, atol=2e-3)

@@ -10,8 +10,8 @@ import torch
 from amdprog.cohort.sheet import KEYS
 from amdprog.cohort.splits import Fold
 from amdprog.conversion import fitting
-from amdprog.conversion.cross_validation import CrossValidation
-from amdprog.conversion.inputs.records import records_of
+from amdprog.conversion.covariates import table_data_of
+from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.params import GROUPS
@@ -54,8 +54,8 @@ def test_the_model_file_on_a_raw_scan_repeats_its_out_of_fold_prediction(
     train_ttc.run(study)
     model = Model.load(study.root / MODEL)
     predictions = read_table(study.root / PREDICTIONS / "model.csv")
-    scans = rows_of(CrossValidation.of(study).scans)
-    records = records_of(scans)
+    scans = rows_of(SplitCohort.of(study).scans)
+    records = table_data_of(scans)
     for row in predictions.groupby("fold").nth([0, 1]).itertuples():
         assert_repeats(model, scan_of(study.root, row), row, records[row.Index])
     pretrained = Pretrained.load(study.root / PRETRAINED).encoder
@@ -71,7 +71,7 @@ def test_no_test_patient_reaches_what_their_fold_learns(smoke_study, tmp_path, h
     train_ttc.run(study)
     before = Model.load(study.root / MODEL)
 
-    folds = CrossValidation.of(study)
+    folds = SplitCohort.of(study)
     tested = folds.folds[0].test
     for path in folds.scans.loc[folds.scans["patient"].isin(tested), "crop"]:
         crop = Crop.load(path)
@@ -93,16 +93,16 @@ def test_no_test_patient_reaches_what_their_fold_learns(smoke_study, tmp_path, h
     assert pretraining.isdisjoint(folds.scans["patient"])
 
 
-def test_the_model_and_its_rivals_are_tested_on_the_same_scans_and_folds(smoke_study):
-    model, *rivals = (
+def test_the_model_and_its_baselines_are_tested_on_the_same_scans_and_folds(smoke_study):
+    model, *baselines = (
         read_table(smoke_study / PREDICTIONS / f"{name}.csv")
         for name in ("model", "untrained", "measurements")
     )
     keys = ["patient", "eye", "date", "fold"]
     assert model.groupby("patient")["fold"].nunique().max() == 1
-    for rival in rivals:
-        pd.testing.assert_frame_equal(model[keys], rival[keys])
-        assert not np.allclose(model["p_12m"], rival["p_12m"])
+    for baseline in baselines:
+        pd.testing.assert_frame_equal(model[keys], baseline[keys])
+        assert not np.allclose(model["p_12m"], baseline["p_12m"])
 
 
 def test_a_new_seed_never_tests_a_pretraining_patient(smoke_study, tmp_path):
@@ -122,7 +122,7 @@ def test_a_new_seed_never_tests_a_pretraining_patient(smoke_study, tmp_path):
 def test_a_model_file_is_the_same_whatever_the_ids_and_sites_are(smoke_study, tmp_path):
     """The IDs keep their order and their folds, so that only their spelling differs."""
     study = study_with(smoke_study, tmp_path, {})
-    folds = CrossValidation.of(study)
+    folds = SplitCohort.of(study)
     predictions = read_table(study.root / PREDICTIONS / "model.csv")
     renamed = {
         name: table.assign(patient=table["patient"] + "X", site=table["site"] + "X")
@@ -136,12 +136,14 @@ def test_a_model_file_is_the_same_whatever_the_ids_and_sites_are(smoke_study, tm
     assert fitting._card(replace(folds, folds=fold_parts, **renamed), predictions) == card
 
 
-def test_the_flag_that_is_reported_is_the_one_that_ships(smoke_study):
+def test_each_fold_flags_from_its_own_threshold_and_the_model_from_their_mean(smoke_study):
     model, table = (
         Model.load(smoke_study / MODEL),
         read_table(smoke_study / PREDICTIONS / "model.csv"),
     )
-    assert table["may_have_converted"].equals(table["p_0m"] >= model.scoring.converted_from)
+    thresholds = np.array([float(fold.converted_threshold) for fold in model.answering])
+    assert table["may_have_converted"].equals(table["p_0m"] >= thresholds[table["fold"] - 1])
+    assert model.scoring.converted_from == pytest.approx(thresholds.mean())
     scans = table.merge(read_table(smoke_study / PREPARED / "visits.csv"), on=KEYS)
     flagged = scans.groupby(scans["diagnosis"] == "nAMD")["may_have_converted"].mean()
     detection = model.card.detection
@@ -191,6 +193,8 @@ def test_a_covariate_that_holds_the_signal_is_used_where_a_table_gives_it(
     train_ttc.run(study)
     card = Model.load(study.root / MODEL).card
     assert card.table_performance.auc_12m > max(0.9, card.performance.auc_12m)
+    assert card.performance_for(["gene"]).auc_12m > 0.9
+    assert card.performance_for({*card.table_inputs} - {"gene"}).auc_12m < 0.9
     assert "p_20m" in read_table(study.root / PREDICTIONS / "model.csv")
 
     eye = visits[visits["patient"] == visits["patient"][0]].dropna(subset="key").head(2)

@@ -1,21 +1,19 @@
-"""What a head is."""
+"""What a head is, and how its curve p(t) becomes a score, a risk group and a flag."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from amdprog.evaluation.resampling import Floats
-from amdprog.evaluation.risks import forecast
-from amdprog.networks.features import Shape
-from amdprog.params import GroupParams, Schedule, TtcParams
+from amdprog.evaluation.risks import forecast, risk_group
+from amdprog.networks.encoder import Shape
+from amdprog.params import HORIZONS_MONTHS, GroupParams, Schedule, TtcParams
 from amdprog.pretraining.pretrained import Architecture
-
-if TYPE_CHECKING:
-    from amdprog.conversion.features import FeatureBank
-    from amdprog.conversion.fold import FoldFitter
 
 SCHEDULE_SETTINGS = tuple(f"ttc.{name}" for name in Schedule.model_fields)
 
@@ -42,10 +40,6 @@ class Head(nn.Module):
     def saliency(self, features: Tensor) -> Tensor:
         """(scans, B-scans, depth, A-scans), at the size of the features."""
         raise NotImplementedError
-
-    def fit(self, bank: "FeatureBank", fold: "FoldFitter") -> None:
-        """Learn from a frozen encoder's features."""
-        fold.descend(self, bank)
 
 
 def eighteen_month_forecast(p: Floats) -> Floats:
@@ -77,3 +71,35 @@ class HeadKind:
 
     def cuts(self, groups: GroupParams) -> tuple[float, float]:
         return cast(tuple[float, float], getattr(groups, self.groups))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A model's rules. Cross-validation, `validate` and `risk` all go through `summarise`.
+
+    Attributes:
+        converted_from: The p(0) that raises the flag, or None if the model did not learn detection.
+        months: The times of a table of predictions, which include the paper's.
+    """
+
+    kind: HeadKind
+    cuts: tuple[float, float]
+    converted_from: float | None
+    months: tuple[int, ...] = HORIZONS_MONTHS
+
+    def reported(self, p: Floats) -> Floats:
+        """Curves (scans, times) that start at month 0, as users see them.
+
+        Without detection p(0) means nothing, so the curve is that of an eye that is still dry.
+        """
+        return forecast(p[:, :1], p) if self.converted_from is None else p
+
+    def summarise(self, p: Floats) -> dict[str, NDArray[np.generic]]:
+        """The columns of a table of predictions, from curves (scans, `months`)."""
+        now, score = p[:, 0], self.kind.score(p[:, np.isin(self.months, HORIZONS_MONTHS)])
+        chances = zip(self.months, self.reported(p).T, strict=True)
+        columns: dict[str, NDArray[np.generic]] = {f"p_{t}m": chance for t, chance in chances}
+        columns |= {"risk_score": score, "risk_group": risk_group(score, self.cuts)}
+        if self.converted_from is None:
+            return columns | {"p_0m": now * np.nan, "may_have_converted": np.full(len(p), None)}
+        return columns | {"may_have_converted": now >= self.converted_from}

@@ -1,13 +1,2 @@
-"""The choices of `ttc.head`."""
-
-from amdprog.conversion.heads.head import HeadKind
-from amdprog.conversion.heads.multilabel import MULTILABEL
-from amdprog.conversion.heads.paper import PAPER
-from amdprog.conversion.heads.survival import SURVIVAL
-from amdprog.params import HeadName
-
-HEADS: dict[HeadName, HeadKind] = {
-    "survival": SURVIVAL,
-    "paper": PAPER,
-    "multilabel": MULTILABEL,
-}
+# MOVED
+from amdprog.conversion.heads import HEADS as HEADS

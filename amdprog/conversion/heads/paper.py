@@ -1,4 +1,7 @@
-"""Morph-SSL's classifier (section III-B). Its times run from 0 to 1 over 18 months."""
+"""Morph-SSL's classifier (section III-B), and its ablations in table I.
+
+The classifier's times run from 0 to 1 over 18 months.
+"""
 
 import numpy as np
 import torch
@@ -6,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amdprog.conversion.heads.head import SCHEDULE_SETTINGS, Head, HeadKind
-from amdprog.networks.features import Pooling, Shape
-from amdprog.params import MAX_MONTHS, TtcParams
+from amdprog.networks.encoder import Pooling, Shape
+from amdprog.params import HORIZONS_MONTHS, MAX_MONTHS, TtcParams
 from amdprog.pretraining.pretrained import Architecture
 
 _MIN_SLOPE = 0.05
@@ -139,6 +142,41 @@ class PooledHead(Head):
         return (slopes * (features - self.centre)).sum(dim=1).clamp(min=0)
 
 
+class MultilabelHead(MapHead):
+    """A map for each horizon, whose mean is the logit of p there (table I, row 6).
+
+    Nothing keeps p from falling with time, and it has no value between the horizons.
+    """
+
+    horizons: Tensor
+    monotone = False
+
+    def __init__(self, shape: Shape, settings: TtcParams) -> None:
+        super().__init__(shape, settings.hidden)
+        self.layers.append(nn.Linear(settings.hidden, len(HORIZONS_MONTHS)))
+        self.register_buffer("horizons", torch.tensor(HORIZONS_MONTHS), persistent=False)
+
+    def saliency(self, features: Tensor) -> Tensor:
+        mean = self.maps(features).mean(dim=1)
+        return (mean - mean.mean(dim=(1, 2, 3), keepdim=True)).clamp(min=0)
+
+    def forward(self, features: Tensor, months: Tensor) -> Tensor:
+        """NaN at a time that is no horizon."""
+        p = self._logits(features).double().sigmoid()
+        chosen = months.expand(len(p), -1)[..., None] == self.horizons
+        return (p[:, None] * chosen).sum(dim=2) / chosen.sum(dim=2)
+
+    def loss(self, features: Tensor, retina: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
+        """The cross-entropy at each horizon whose outcome is known."""
+        converted = t_plus[:, None] <= self.horizons
+        known = converted | (t_minus[:, None] >= self.horizons)
+        logits = self._logits(features)
+        return F.binary_cross_entropy_with_logits(logits, converted.float(), known.float())
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.maps(features).flatten(2).mean(dim=2)
+
+
 def _build(encoder: Architecture, settings: TtcParams) -> Head:
     if encoder.pooling:
         return PooledHead(encoder.features, settings, encoder.pooling)
@@ -152,7 +190,7 @@ def _sentence(encoder: Architecture, settings: TtcParams) -> str:
             f"equation 4, under its equation 5 and a penalty of {settings.slope_penalty:g} on the "
             "slope."
         )
-    slope = ", but for a slope from a map of its own" * (settings.slope == "separate")
+    slope = ", but for a slope from a map of its own" if settings.slope == "separate" else ""
     return (
         f"The head and its loss were those of Morph-SSL's equations 4 to 6{slope}, with penalties "
         f"of {settings.slope_penalty:g} on the slope and {settings.outside_penalty:g} outside the "
@@ -171,4 +209,12 @@ PAPER = HeadKind(
     score=lambda p: np.minimum(2 * p[:, 0], 1),
     score_words="the paper's r, which is twice its p(0)",
     groups="paper",
+)
+MULTILABEL = HeadKind(
+    build=lambda encoder, settings: MultilabelHead(encoder.features, settings),
+    sentence=lambda encoder, settings: (
+        "The head gave a separate probability for each horizon, fitted by cross-entropy on the "
+        "known outcomes."
+    ),
+    settings=(*SCHEDULE_SETTINGS, "ttc.hidden", "ttc.centre"),
 )

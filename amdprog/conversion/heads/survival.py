@@ -1,20 +1,13 @@
 """The `survival` head: the chance of having converted, and a log-logistic curve for the rest."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from amdprog.conversion.heads.head import Head, HeadKind
-from amdprog.conversion.labels import INNER_FOLDS
-from amdprog.conversion.likelihood import TINY, interval_loss, interval_months
+from amdprog.conversion.likelihood import INNER_FOLDS, TINY, interval_loss, interval_months
 from amdprog.conversion.regression import SurvivalRegression
-from amdprog.networks.features import Shape
+from amdprog.networks.encoder import Shape
 from amdprog.params import TtcParams
-
-if TYPE_CHECKING:
-    from amdprog.conversion.features import FeatureBank
-    from amdprog.conversion.fold import FoldFitter
 
 
 def by_depth_row(features: Tensor) -> Tensor:
@@ -49,11 +42,6 @@ class SurvivalHead(Head):
 
     def loss(self, features: Tensor, retina: Tensor, t_minus: Tensor, t_plus: Tensor) -> Tensor:
         return interval_loss(self(features, interval_months(t_minus, t_plus)), t_minus, t_plus)
-
-    def fit(self, bank: "FeatureBank", fold: "FoldFitter") -> None:
-        views = [bank.map(self.summarise, fold.train.rows, view) for view in range(bank.views)]
-        held_out = bank.map(self.summarise, fold.validation.rows)
-        fold.regress(self.regression, torch.stack(views), held_out)
 
     def evidence(self, features: Tensor) -> Tensor:
         """(scans, 2, B-scans, depth, A-scans): each place's share of the two logits.

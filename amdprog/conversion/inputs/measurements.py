@@ -20,13 +20,13 @@ def evened(measurements: Mapping[str, Any]) -> Floats:
     return np.array([thickness, np.cbrt(drusen), np.sqrt(foci)])
 
 
-def _change(known: ScanData, _: InputSettings) -> Floats:
+def _change(scan: ScanData, _: InputSettings) -> Floats:
     """Each trend and its size, since drusen that grow and drusen that collapse are both signs."""
-    if not (visits := known.table.recent):
+    if not (visits := scan.table.recent):
         return np.full(2 * len(CENTRAL), np.nan)
     months = -np.array([0, *visits], float)
     months -= months.mean()
-    values = np.array([evened(visit) for visit in (known.measurements, *visits.values())])
+    values = np.array([evened(visit) for visit in (scan.measurements, *visits.values())])
     trend = months @ values / (months @ months + _SHORT_MONTHS**2)
     return np.concatenate([trend, np.abs(trend)])
 
@@ -34,7 +34,7 @@ def _change(known: ScanData, _: InputSettings) -> Floats:
 MEASUREMENTS = Input(
     label="Measurements",
     sentence="retinal thickness and the volumes of drusen and of hyper-reflective foci",
-    vector=lambda known, _: evened(known.measurements),
+    vector=lambda scan, _: evened(scan.measurements),
 )
 CHANGE = Input(
     label="Change since earlier visits",

@@ -7,16 +7,17 @@ from amdprog.conversion.inputs.outer_retina import OuterRetina
 from amdprog.evaluation.resampling import Floats
 from amdprog.params import AugmentParams
 from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
+from amdprog.training.augmentation import RandomGamma
 
 _PERCENTILES = (2, 10, 50, 90, 98)
 
 
-def _profile(known: ScanData, design: InputSettings) -> Floats:
-    return _by_row(design.grey(known.crop))
+def _profile(scan: ScanData, settings: InputSettings) -> Floats:
+    return _by_row(settings.grey(scan.crop))
 
 
-def _rpe_profile(known: ScanData, design: InputSettings) -> Floats:
-    outer = OuterRetina.of(known.crop, design)
+def _rpe_profile(scan: ScanData, settings: InputSettings) -> Floats:
+    outer = OuterRetina.of(scan.crop, settings)
     return _by_row(np.hstack([outer.retina, outer.choroid]))
 
 
@@ -28,8 +29,7 @@ def _by_row(grey: Floats) -> Floats:
 
 def _in_other_contrast(grey: Floats, settings: AugmentParams, rng: np.random.Generator) -> Floats:
     """Gain and gamma keep the order of grey levels, so they act on percentiles as on the crop."""
-    gain, gamma = np.exp(rng.uniform(-1, 1, (2, len(grey), 1)) * settings.contrast)
-    return np.asarray(np.minimum(gain * grey**gamma, 1))
+    return RandomGamma.draw(settings.contrast, rng, shape=(len(grey), 1))(grey)
 
 
 PROFILE = Input(

@@ -1,46 +1,55 @@
 """The inputs of a whole cohort."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from torch import Tensor
 
 from amdprog.conversion.covariates import TableData, learn_covariates, table_data_of
-from amdprog.conversion.cross_validation import CrossValidation
+from amdprog.conversion.inputs import INPUTS, from_table
 from amdprog.conversion.inputs.contrast import Contrast, inner_grey
 from amdprog.conversion.inputs.input import InputSettings, ScanData
-from amdprog.conversion.inputs.kinds import INPUTS, from_table
-from amdprog.params import InputName
+from amdprog.params import InputName, Params
+from amdprog.progress import progress
+from amdprog.retina.crop import Crop
 from amdprog.tables import Row, rows_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
-class Vectors:
+class InputVectors:
     """`by_input` is (views, scans, size). It lacks an input that is known for no scan."""
 
     by_input: dict[InputName, Tensor]
-    design: InputSettings
+    settings: InputSettings
 
     @classmethod
-    def of(cls, folds: CrossValidation) -> Self:
-        scans, params, load = folds.scans, folds.params, folds.plain_crop
-        rows = rows_of(scans)
-        records, names = table_data_of(rows), [name for name in INPUTS if name in params.ttc.inputs]
-        covariates = learn_covariates(records, list(scans["patient"])) * ("clinical" in names)
-        untested = folds.visits[(folds.visits["role"] != "ttc") & folds.visits["crop"].notna()]
-        greys = untested["crop"].map(lambda path: inner_grey(load(path), params.crop))
-        design = InputSettings(params.crop, (*covariates,), Contrast.of(greys, untested["scanner"]))
+    def of(cls, scans: "DataFrame", untested: "DataFrame", params: Params) -> Self:
+        """The grey scale is set by the `untested` scans, which are in no fold."""
+        from joblib import Parallel, delayed  # `risk` does not need it.
 
-        def of_scan(row: Row, record: TableData) -> list[NDArray[np.float64]]:
-            known = ScanData(load(row["crop"]), row, record)
-            return [INPUTS[name].vector(known, design) for name in names]
+        def plain_crop(path: Path) -> Crop:
+            return Crop.load(path).centre(params.crop)
 
-        threads = Parallel(n_jobs=-1, prefer="threads")
-        by_scan = threads(map(delayed(of_scan), rows, records))
+        rows, names = rows_of(scans), [name for name in INPUTS if name in params.ttc.inputs]
+        tables = table_data_of(rows)
+        covariates = learn_covariates(tables, list(scans["patient"])) if "clinical" in names else []
+        greys = untested["crop"].map(lambda path: inner_grey(plain_crop(path), params.crop))
+        settings = InputSettings(params.crop, covariates, Contrast.of(greys, untested["scanner"]))
+
+        def of_scan(row: Row, table: TableData) -> list[NDArray[np.float64]]:
+            scan = ScanData(plain_crop(row["crop"]), row, table)
+            return [INPUTS[name].vector(scan, settings) for name in names]
+
+        threads = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
+        by_scan = progress(threads(map(delayed(of_scan), rows, tables)), "Other inputs", len(rows))
         by_input, rng = {}, np.random.default_rng(params.seed)
         for name, vectors in zip(names, zip(*by_scan, strict=True), strict=True):
             views = [plain := np.array(vectors)]
@@ -48,12 +57,25 @@ class Vectors:
                 views += [augmented(plain, params.augment, rng) for _ in range(1, params.ttc.views)]
             if np.isfinite(plain).any():
                 by_input[name] = torch.tensor(np.array(views), dtype=torch.float32)
-        return cls(by_input, design)
+        return cls(by_input, settings)
 
     @property
-    def with_table(self) -> NDArray[np.bool_]:
+    def plain(self) -> dict[InputName, Tensor]:
+        """Each input's (scans, size), without augmentation."""
+        return {name: views[0] for name, views in self.by_input.items()}
+
+    @property
+    def with_table(self) -> Tensor:
         """Whether the table adds anything to each scan. `risk` takes the others as a scan alone."""
-        added = [
-            views[0].isfinite().any(dim=1) & from_table(n) for n, views in self.by_input.items()
-        ]
-        return np.asarray(np.any(added, axis=0))
+        added = [x.isfinite().any(dim=1) & from_table(name) for name, x in self.plain.items()]
+        return torch.stack(added).any(dim=0)
+
+    def with_only(self, given: Collection[str]) -> Self:
+        """As if the table were blank but for the `given` covariates, and `change` if given."""
+        by_input = dict(self.by_input)
+        if "change" in by_input and "change" not in given:
+            by_input["change"] = by_input["change"] * torch.nan
+        if "clinical" in by_input:
+            kept = [c.name in given for c in self.settings.covariates for _ in range(c.size)]
+            by_input["clinical"] = by_input["clinical"].where(torch.tensor(kept), torch.nan)
+        return replace(self, by_input=by_input)

@@ -1,6 +1,8 @@
 """`amdprog compare`: run a set of the paper's experiments, and write their tables."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,19 +13,18 @@ from typing import Any
 import pandas as pd
 from joblib import cpu_count
 
+from amdprog.compare.queue import Experiments
+from amdprog.compare.rows import ComparisonRow, Setup, rows
 from amdprog.errors import InputError
 from amdprog.evaluation.comparison import compare_predictions
 from amdprog.files import file_sha256
-from amdprog.pretraining.methods import METHODS
+from amdprog.pretraining.pretrained import METHODS
 from amdprog.pretraining.video import ZOO_FILES, read_kinetics
 from amdprog.progress import console
 from amdprog.reporting.results.comparison import write_comparison
 from amdprog.runtime.keys import STAGE_CODE, digest, stage_key
 from amdprog.runtime.machine import GPU_LOCKS
 from amdprog.study import COMPARISON, PREDICTIONS, PREPARED, Study
-from amdprog.workflows.compare.queue import Experiments
-from amdprog.workflows.compare.rows import Row, Setup, rows
-from amdprog.workflows.compare.study_run import finish_study, renew_report
 
 
 def compare(
@@ -41,7 +42,7 @@ def compare(
         hub = folder.resolve().as_posix()
     every = [_with_encoder(_with_weights(row, kinetics), hub) for row in rows(study.params.seed)]
     chosen = _runnable([row for row in every if row.sets & {*sets}], kinetics, sets)
-    finish_study(study)
+    _finish_study(study)
 
     if jobs > 1:
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
@@ -49,14 +50,14 @@ def compare(
     plan = _Plan.of(study)
     setups = {plan.name(setup): setup for row in chosen for setup in (row.reference, row.setup)}
     with closing(Experiments(study.root)) as experiments:
-        for wave in (_leaders(setups), setups):
+        for wave in (_one_per_pretraining(setups), setups):
             experiments.run({name: plan.changes(setups[name]) for name in wave}, jobs)
         finished = set(experiments.finished())
         ready = [row for row in every if {*map(plan.name, (row.setup, row.reference))} <= finished]
         metrics = _lines(ready, plan, experiments)
     if ready:
         write_comparison(study, metrics)
-        renew_report(study)
+        _run(study, "dvc", "repro", "--quiet", "--force", "--single-item", "evaluate")
         console.print(f"Wrote {COMPARISON}/tables.md, with CSV files beside it.")
     if failed := [name for name in setups if name not in finished]:
         raise InputError(
@@ -91,15 +92,15 @@ class _Plan:
         }
 
 
-def _leaders(setups: Mapping[str, Setup]) -> list[str]:
-    """One for each pretraining. They go first, so that parallel jobs do not repeat that stage."""
+def _one_per_pretraining(setups: Mapping[str, Setup]) -> list[str]:
+    """These go first, so that parallel jobs do not repeat that stage."""
     first: dict[object, str] = {}
     for name, setup in setups.items():
         first.setdefault((setup.method, setup.changes.get("seed")), name)
     return list(first.values())
 
 
-def _with_weights(row: Row, kinetics: Mapping[str, Path]) -> Row:
+def _with_weights(row: ComparisonRow, kinetics: Mapping[str, Path]) -> ComparisonRow:
     if (file := kinetics.get(row.setup.method)) is None:
         return row
     changes = {
@@ -109,14 +110,16 @@ def _with_weights(row: Row, kinetics: Mapping[str, Path]) -> Row:
     return replace(row, setup=replace(row.setup, changes=changes))
 
 
-def _with_encoder(row: Row, name: str | None) -> Row:
+def _with_encoder(row: ComparisonRow, name: str | None) -> ComparisonRow:
     if row.setup.method != "hub" or not name:
         return row
     setup = replace(row.setup, changes={**row.setup.changes, "pretrain.hub.name": name})
     return replace(row, label=Path(name).name, setup=setup)
 
 
-def _runnable(chosen: list[Row], kinetics: Mapping[str, Path], sets: Collection[str]) -> list[Row]:
+def _runnable(
+    chosen: list[ComparisonRow], kinetics: Mapping[str, Path], sets: Collection[str]
+) -> list[ComparisonRow]:
     """Refuse now what would fail hours into the queue."""
     if "video" in sets and not kinetics:
         raise InputError("The video networks start from Kinetics weights. Give --i3d or --x3d.")
@@ -131,7 +134,7 @@ def _runnable(chosen: list[Row], kinetics: Mapping[str, Path], sets: Collection[
     return chosen
 
 
-def _lines(ready: list[Row], plan: _Plan, experiments: Experiments) -> pd.DataFrame:
+def _lines(ready: list[ComparisonRow], plan: _Plan, experiments: Experiments) -> pd.DataFrame:
     read, params = cache(experiments.table), plan.study.params
     lines = []
     for row in ready:
@@ -150,3 +153,19 @@ def _lines(ready: list[Row], plan: _Plan, experiments: Experiments) -> pd.DataFr
         about["trained_on"] = "simulated" if visits["simulated"].any() else "clinical"
         lines += [about | line for line in metrics]
     return pd.DataFrame(lines)
+
+
+def _finish_study(study: Study) -> None:
+    """The experiments start from its finished stages."""
+    # DVC starts `dvc`, and the stages `python`, by name.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    _run(study, "dvc", "repro")
+    # Results that came through `dvc pull` are not yet in DVC's record of finished runs.
+    _run(study, "dvc", "commit", "--quiet", "--force")
+
+
+def _run(study: Study, *command: str) -> None:
+    if subprocess.run(command, cwd=study.root).returncode:
+        raise InputError(
+            f"`{' '.join(command[:2])}` failed. Fix what it says above, and run the same command."
+        )

@@ -3,8 +3,8 @@ from functools import reduce
 import pytest
 
 from amdprog.cli.compare import Set
+from amdprog.compare.rows import rows
 from amdprog.params import Params
-from amdprog.workflows.compare.rows import rows
 
 ROWS = rows(seed=4)
 

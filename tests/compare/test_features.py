@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from amdprog.compare.features import name_tables
 from amdprog.errors import InputError
 from amdprog.tables import read_table
-from amdprog.workflows.outside_features import name_tables
 from tests.studies import copy_study, set_params
 
 KEYS = ["patient", "eye", "date"]

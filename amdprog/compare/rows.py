@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from amdprog.params import MethodName
-from amdprog.pretraining.methods import METHODS
+from amdprog.pretraining.pretrained import METHODS
 from amdprog.pretraining.video import ZOO_FILES
 
 _PAPER_SETUP = {
@@ -21,7 +21,7 @@ _ABLATIONS: dict[str, tuple[str, Mapping[str, object]]] = {
 }
 _PRETRAINING = [method for method in METHODS if method not in (*ZOO_FILES, "hub")]
 _MODES = {"frozen": "frozen", "finetune": "fine-tuned"}
-_WITH_RIVAL = {"ttc.untrained_rival": True}
+_WITH_UNTRAINED = {"ttc.untrained_rival": True}
 _SEEDS = 3
 
 
@@ -41,7 +41,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     """The `predictions` of an experiment, tested against the model of `reference`.
 
     `sets` are the names under which `amdprog compare` runs it.
@@ -56,7 +56,7 @@ class Row:
     predictions: str = "model"
 
 
-def rows(seed: int) -> list[Row]:
+def rows(seed: int) -> list[ComparisonRow]:
     return [*_table_1(), *_table_2(), *_seeds(seed), *_hub()]
 
 
@@ -64,14 +64,14 @@ def _pretrained(method: MethodName, mode: str, *, third: bool = False) -> Setup:
     if third:
         return Setup(f"{method}-{mode}-third", method, mode, {"ttc.train_share": 1 / 3})
     is_main = (method, mode) == ("morph", "frozen")
-    return Setup(f"{method}-{mode}", method, mode, _WITH_RIVAL if is_main else {})
+    return Setup(f"{method}-{mode}", method, mode, _WITH_UNTRAINED if is_main else {})
 
 
-def _table_1() -> Iterator[Row]:
+def _table_1() -> Iterator[ComparisonRow]:
     frozen = _pretrained("morph", "frozen")
 
-    def row(label: str, setup: Setup, part: str) -> Row:
-        return Row("table-1", "", label, setup, frozen, frozenset({"table-1", part}))
+    def row(label: str, setup: Setup, part: str) -> ComparisonRow:
+        return ComparisonRow("table-1", "", label, setup, frozen, frozenset({"table-1", part}))
 
     yield row("Random start", Setup("random-start", mode="scratch"), "starts")
     for mode, words in _MODES.items():
@@ -80,33 +80,35 @@ def _table_1() -> Iterator[Row]:
         yield row(label, Setup(name, changes=changes), "ablations")
     for method in ZOO_FILES:
         yield row(METHODS[method].label, Setup(method, method, "finetune"), "video")
-    default = Setup("default", changes={"ttc.head": "survival", **_WITH_RIVAL})
+    default = Setup("default", changes={"ttc.head": "survival", **_WITH_UNTRAINED})
     yield row("amdprog's default: survival head", default, "starts")
 
 
-def _table_2() -> Iterator[Row]:
+def _table_2() -> Iterator[ComparisonRow]:
     for section, third in (("All training data", False), ("One-third of it", True)):
         for method in _PRETRAINING:
             for mode, words in _MODES.items():
                 setup, reference = (_pretrained(m, mode, third=third) for m in (method, "morph"))
-                sets = {"table-2", *(["frozen"] if mode == "frozen" and not third else [])}
+                sets = {"table-2", "frozen"} if mode == "frozen" and not third else {"table-2"}
                 label = f"{METHODS[method].label}, {words}"
-                yield Row("table-2", section, label, setup, reference, frozenset(sets))
+                yield ComparisonRow("table-2", section, label, setup, reference, frozenset(sets))
 
 
-def _seeds(first: int) -> Iterator[Row]:
+def _seeds(first: int) -> Iterator[ComparisonRow]:
     for seed in range(first, first + _SEEDS):
-        other = Setup(f"morph-frozen-seed-{seed}", changes={"seed": seed, **_WITH_RIVAL})
+        other = Setup(f"morph-frozen-seed-{seed}", changes={"seed": seed, **_WITH_UNTRAINED})
         setup = _pretrained("morph", "frozen") if seed == first else other
         for label, name in (("Morph-SSL", "model"), ("Untrained encoder", "untrained")):
             section, sets = f"Seed {seed}", frozenset({"seeds"})
-            yield Row("seeds", section, f"{label}, frozen", setup, setup, sets, name)
+            yield ComparisonRow("seeds", section, f"{label}, frozen", setup, setup, sets, name)
 
 
-def _hub() -> Iterator[Row]:
+def _hub() -> Iterator[ComparisonRow]:
     """A published encoder against Morph-SSL, each frozen and as the survival head's only input."""
     alone = {"ttc.head": "survival", "ttc.inputs": ("encoder",)}
     morph = Setup("morph-alone", "morph", changes=alone)
     hub = Setup("hub-alone", "hub", changes=alone)
     for setup in (morph, hub):
-        yield Row("hub", "", METHODS[setup.method].label, setup, morph, frozenset({"hub"}))
+        yield ComparisonRow(
+            "hub", "", METHODS[setup.method].label, setup, morph, frozenset({"hub"})
+        )

@@ -1,0 +1,1 @@
+"""Comparisons on a study's own folds: the paper's experiments, and other models' features."""

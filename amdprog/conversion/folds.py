@@ -1,0 +1,128 @@
+"""A study's graded scans, split by patient. Every model and baseline uses the same folds."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from torch import nn
+
+from amdprog.cohort.groups import group_of_visit
+from amdprog.cohort.outcomes import shows_conversion
+from amdprog.cohort.splits import Fold, is_later, make_folds, with_less_training
+from amdprog.conversion.likelihood import FoldLabels, Labels
+from amdprog.dataset.prepared import refuse_if_seen, trained_on, visits_with_roles
+from amdprog.errors import InputError
+from amdprog.params import Params, TrainedOn
+from amdprog.pretraining.pretrained import Pretrained
+from amdprog.retina.crop import Crop
+from amdprog.study import PREDICTIONS, PRETRAINED, Study
+from amdprog.tables import read_table
+
+
+@dataclass(frozen=True)
+class SplitCohort:
+    """`visits` is the whole cohort, and `scans` its usable scans of graded eyes in the folds."""
+
+    params: Params
+    visits: pd.DataFrame
+    scans: pd.DataFrame
+    folds: list[Fold]
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        params = study.params
+        visits = visits_with_roles(study)
+        tested = visits[(visits["role"] == "ttc") & visits["graded"]]
+        folds = [
+            with_less_training(fold, tested, params.ttc.train_share, params.seed)
+            for fold in make_folds(tested, params.split, params.seed)
+        ]
+        return cls._checked(params, visits, folds)
+
+    @classmethod
+    def as_saved(cls, study: Study) -> Self:
+        """The folds that the study's model was trained on, whatever params.yaml says by now."""
+        saved = read_table(study.made_by("train-ttc", PREDICTIONS / "splits.csv"))
+        folds = [
+            Fold(*(frozenset(saved["patient"][parts == part.name]) for part in fields(Fold)))
+            for _, parts in saved.filter(like="fold_").items()
+        ]
+        return cls._checked(study.params, visits_with_roles(study), folds)
+
+    @classmethod
+    def _checked(cls, params: Params, visits: pd.DataFrame, folds: list[Fold]) -> Self:
+        patients = frozenset().union(*(part for fold in folds for part in vars(fold).values()))
+        scans = visits[
+            visits["patient"].isin(patients) & visits["graded"] & visits["crop"].notna()
+        ].reset_index(drop=True)
+        for fold in folds:
+            if not all(scans["patient"].isin(part).any() for part in vars(fold).values()):
+                raise InputError(
+                    f"{params.data.visits}: too few graded patients have a usable scan for "
+                    f"{len(folds)} folds. See reports/quality.html, or lower split.folds."
+                )
+        return cls(params, visits, scans, folds)
+
+    def pretrained_encoders(self, pretrained: Pretrained) -> list[nn.Module]:
+        """The one that the folds share, or with `split.by` one for each."""
+        by, seen = self.params.split.by, pretrained.card.fold_scans
+        if by == "patient":
+            return [pretrained.encoder]
+        if len(seen) != len(self.folds):
+            raise InputError(f"{PRETRAINED}: made for another split.by. Run `dvc repro`.")
+        groups = group_of_visit(self.visits, by)
+        for fold, scans in zip(self.folds, seen, strict=True):
+            tested = groups[self.visits["patient"].isin(fold.test)].dropna()
+            refuse_if_seen(self.visits[groups.isin(tested)], scans, PRETRAINED)
+        return pretrained.fold_encoders
+
+    @cached_property
+    def labels(self) -> list[FoldLabels]:
+        """What each fold may learn from."""
+        scans, count = self.scans, len(self.folds)
+        return [
+            FoldLabels(
+                number, count, Labels.of(scans, fold.train), Labels.of(scans, fold.validation)
+            )
+            for number, fold in enumerate(self.folds, 1)
+        ]
+
+    @cached_property
+    def test_rows(self) -> list[NDArray[np.intp]]:
+        """The positions in `scans` that each fold is tested on."""
+        return [np.flatnonzero(self.scans["patient"].isin(fold.test)) for fold in self.folds]
+
+    @property
+    def pretraining_scans(self) -> pd.DataFrame:
+        return self.visits[(self.visits["role"] != "ttc") & self.visits["crop"].notna()]
+
+    @property
+    def tested(self) -> pd.DataFrame:
+        """Every visit of the patients in the folds, ungraded eyes too, and of the test period."""
+        in_folds = self.visits["patient"].isin(self.scans["patient"])
+        return self.visits[in_folds | is_later(self.visits, self.params.split)]
+
+    @cached_property
+    def trained_on(self) -> TrainedOn:
+        return trained_on(self.visits[self.visits["crop"].notna()])
+
+    @cached_property
+    def learns_detection(self) -> bool:
+        """A fold that has seen no converted scan would call every eye dry."""
+        converted = set(self.scans.loc[self.scans["t_plus"] == 0, "patient"])
+        return shows_conversion(self.scans) and all(converted & fold.train for fold in self.folds)
+
+    def splits(self) -> pd.DataFrame:
+        """Each patient's role, and their part in each fold."""
+        table = self.visits[["patient", "role"]].drop_duplicates()
+        for number, fold in enumerate(self.folds, 1):
+            parts = {patient: name for name, part in vars(fold).items() for patient in part}
+            table[f"fold_{number}"] = table["patient"].map(parts)
+        return table
+
+    def plain_crop(self, path: Path) -> Crop:
+        return Crop.load(path).centre(self.params.crop)

@@ -1,1 +1,0 @@
-"""The paper's comparisons, run as DVC experiments."""
