@@ -14,6 +14,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import amdprog
+from amdprog.conversion.covariates import CovariateCheck
+from amdprog.conversion.model import Model
 
 RELEASED = Path(__file__).parent / "released"
 EYE, FORMAT_2 = RELEASED / "simulated-eye.nrrd", RELEASED / "format-2.safetensors"
@@ -65,3 +67,13 @@ def test_an_old_file_whose_weights_never_learnt_detection_claims_none(tmp_path):
     save_file(tensors, tmp_path / "blind", {"amdprog": json.dumps(header_of(FORMAT_2))})
     assert amdprog.risk(EYE, model=tmp_path / "blind")[0].already_converted is None
     assert amdprog.risk(EYE, model=FORMAT_2)[0].already_converted > 0
+
+
+def test_a_file_of_format_3_gets_ranges_from_its_means_and_standard_deviations(tmp_path):
+    """The simulated ages are about 60 to 90, and smoking is 0 or 1."""
+    Model.load(RELEASED / "format-3.safetensors").save(tmp_path / "upgraded")
+    for path in (RELEASED / "format-3.safetensors", tmp_path / "upgraded"):
+        check = Model.load(path).card.check_covariates
+        assert check({"age": "88", "smoking": "1"}) == CovariateCheck((), ())
+        assert check({"age": "62"}) == CovariateCheck((), ("smoking",))
+        assert len(check({"age": "900", "smoking": "20"}).outside) == 2
