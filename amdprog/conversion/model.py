@@ -178,7 +178,7 @@ class Model(nn.Module):
     def _folds(self) -> list[Forecaster[Head]]:
         return [fold for fold in self.forecasters if isinstance(fold, Forecaster)]
 
-    def _combinations(self) -> list[Stack]:
+    def _stacks(self) -> list[Stack]:
         return [fold for fold in self.combinations if isinstance(fold, Stack)]
 
 

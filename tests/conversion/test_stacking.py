@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,7 +46,8 @@ def test_a_network_that_has_memorised_its_training_scans_gets_little_weight(coho
     logits[TRAIN] = np.where(fold.train.t_plus <= 18, 5, -5)
     fits = end_to_end(cohort, logits)
     assert fits.stack().table.head.weight[1, 1] < 0.25
-    assert error(fits, truth) < error(fits, truth, ["measurements"]) + 0.01
+    trusting = replace(fits, encoder=replace(fits.encoder, out_of_fold=True))
+    assert error(fits, truth) < 0.75 * error(trusting, truth)
 
 
 def test_a_network_that_has_learnt_the_truth_gets_most_of_the_weight(cohort):
