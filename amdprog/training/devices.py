@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,14 @@ WORKERS_SETTING = "AMDPROG_WORKERS"
 _MAX_WORKERS = 12
 # Torch's default `prefetch_factor`.
 _BATCHES_A_WORKER = 2
+# The CPU's allocator, CUDA's libraries, and a loader whose worker the system killed for its memory
+# all raise a plain RuntimeError.
+_NO_MEMORY = re.compile(
+    r"out of memory|not enough memory|allocate memory|bad_alloc|_ALLOC(ATION)?_FAILED"
+    r"|killed by signal: Killed",
+    re.IGNORECASE,
+)
+_CUDA = re.compile("CUDA|CUDNN|CUBLAS")
 
 
 def best_device() -> torch.device:
@@ -90,6 +99,23 @@ def _claim_slot(folder: Path) -> tuple[int, BaseFileLock]:
             return slot, FileLock(folder / f"{slot}.lock").acquire(blocking=False).lock
         except Timeout:
             slot += 1
+
+
+@contextmanager
+def explaining_lack_of_memory(label: str) -> Iterator[None]:
+    """Turn the many ways in which memory runs out into one message."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        has_class = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not has_class and not _NO_MEMORY.search(str(error)):
+            raise
+        on_gpu = isinstance(error, torch.OutOfMemoryError) or _CUDA.search(str(error))
+        raise InputError(
+            f"{label} ran out of {'GPU memory' if on_gpu else 'memory'}. In params.yaml, lower its "
+            "batch_size, or the bscans, rows or ascans under crop. If another program holds the "
+            "memory, end it and run the same command to resume."
+        ) from error
 
 
 def loader(

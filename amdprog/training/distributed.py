@@ -4,6 +4,7 @@ The others wait for what it broadcasts, and take their share of each step.
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from amdprog.training.devices import best_device
 
 # The others wait while the main process encodes a whole archive. `torchrun` ends them if it dies.
 _TIMEOUT = timedelta(days=20)
+_PEER_GONE = re.compile("Connection (closed|reset) by peer|Broken pipe")
 _GATHERING = ContextVar("gathering", default=True)
 
 
@@ -31,7 +33,12 @@ def process_group() -> Iterator[None]:
     has_nccl = best_device().type == "cuda" and dist.is_nccl_available()
     backends = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     dist.init_process_group(backends, timeout=_TIMEOUT)
-    yield
+    try:
+        yield
+    except RuntimeError as error:
+        if not _PEER_GONE.search(str(error)):
+            raise
+        sys.exit(1)  # Another process has ended, and has said why.
     if rank() == 0:
         broadcast(None)
     dist.destroy_process_group()

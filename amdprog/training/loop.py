@@ -17,6 +17,7 @@ from amdprog.errors import InputError
 from amdprog.params import Schedule
 from amdprog.progress import console, progress
 from amdprog.runtime.machine import PLAIN_SWITCH
+from amdprog.training.devices import explaining_lack_of_memory
 from amdprog.training.steps import Examples, Job, Objective, Stepper
 from amdprog.training.storage import Checkpoint, State
 
@@ -61,29 +62,31 @@ def train(
     """
     steps = schedule.steps
     store = Checkpoint(checkpoint) if checkpoint else None
-    saved = store.load() if store else None
-    job = Job(objective, examples, schedule, seed, small)
-    state = _TrainingState(job, label, saved)
-    if saved:
-        console.print(f"{label}: going on from step {saved['step']} of {steps}.")
-    for epoch in state.history:
-        on_epoch(epoch)
+    with explaining_lack_of_memory(label):
+        saved = store.load() if store else None
+        job = Job(objective, examples, schedule, seed, small)
+        state = _TrainingState(job, label, saved)
+        if saved:
+            console.print(f"{label}: going on from step {saved['step']} of {steps}.")
+        for epoch in state.history:
+            on_epoch(epoch)
 
-    remaining = range(state.stepper.done + 1, steps + 1)
-    durations_s = []
-    for count, step in enumerate(progress(remaining, label, len(remaining)), 1):
-        started = time.monotonic()
-        state.step()
-        if objective.device.type == "cpu" and count <= _STEPS_BEFORE_ESTIMATE:
-            durations_s.append(time.monotonic() - started)
-            if count == _STEPS_BEFORE_ESTIMATE:
-                _refuse_long_run(label, min(durations_s) * len(remaining) / 3600, max_cpu_hours)
-        if ends_epoch := step % schedule.steps_per_epoch == 0:
-            on_epoch(state.end_epoch())
-        if store and (ends_epoch or store.due):
-            store.save(state.to_save())
-    objective.load_state_dict(state.best_weights)
-    objective.eval()
+        remaining = range(state.stepper.done + 1, steps + 1)
+        durations_s = []
+        for count, step in enumerate(progress(remaining, label, len(remaining)), 1):
+            started = time.monotonic()
+            state.step()
+            if objective.device.type == "cpu" and count <= _STEPS_BEFORE_ESTIMATE:
+                durations_s.append(time.monotonic() - started)
+                if count == _STEPS_BEFORE_ESTIMATE:
+                    hours = min(durations_s) * len(remaining) / 3600
+                    _refuse_long_run(label, hours, max_cpu_hours)
+            if ends_epoch := step % schedule.steps_per_epoch == 0:
+                on_epoch(state.end_epoch())
+            if store and (ends_epoch or store.due):
+                store.save(state.to_save())
+        objective.load_state_dict(state.best_weights)
+        objective.eval()
     return best_epoch(state.history)
 
 

@@ -12,6 +12,7 @@ from amdprog.files import file_sha256, remove
 from amdprog.runtime.keys import stage_key
 from amdprog.runtime.work import held, lock_of
 from amdprog.study import Study
+from amdprog.training.devices import explaining_lack_of_memory
 from amdprog.training.distributed import process_group, rank
 from amdprog.training.loop import Epoch
 from amdprog.training.steps import share_steps
@@ -30,7 +31,7 @@ def training_run(
     stage's code. A table of visits stands for its crops, whose keys are digests.
     Under `torchrun` only the main process enters the block. The others help it train, and exit.
     """
-    with process_group():
+    with process_group(), explaining_lack_of_memory(stage):
         if is_main := rank() == 0:
             # The stage itself explains a missing input.
             files = [study.root / path for path in inputs]

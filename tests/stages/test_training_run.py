@@ -199,7 +199,9 @@ def test_under_torchrun_one_process_speaks_and_the_results_are_those_of_one(smok
     together = read_table(study / PREDICTIONS / "model.csv")
     np.testing.assert_allclose(together["p_12m"], alone["p_12m"], atol=1e-3)
 
-    assert run(study, *TORCHRUN, "train-forecast").stderr.count("Trained on") == 1
+    said = run(study, *TORCHRUN, "train-forecast").stderr
+    assert said.count("Trained on") == 1
+    assert "unused" not in said
     refused = run(study, *TORCHRUN, "pretrain", check=False)
     assert refused.stderr.count("2 processes cannot share a batch_size of 1") == 1
     assert "[rank" not in refused.stderr

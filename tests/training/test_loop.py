@@ -1,3 +1,6 @@
+from itertools import count
+
+import numpy as np
 import pytest
 import torch
 
@@ -64,3 +67,48 @@ def test_a_run_of_days_stops_with_its_estimate():
     endless = SCHEDULE.model_copy(update={"epochs": 10**10})
     with pytest.raises(InputError, match=r"about \d+ hours .* max_cpu_hours"):
         train(Chase(5), near_five, endless, seed=0, label="", max_cpu_hours=24)
+
+
+def raising(error):
+    def fail():
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize("when", ["drawing", "forward", "backward", "validation", "saving"])
+@pytest.mark.parametrize(
+    ("fail", "memory"),
+    [
+        (lambda: torch.empty(2**60, dtype=torch.uint8), "memory"),
+        (lambda: np.empty(2**60, np.uint8), "memory"),
+        (raising(RuntimeError("DataLoader worker (pid 7) is killed by signal: Killed.")), "memory"),
+        (raising(torch.OutOfMemoryError()), "GPU memory"),
+        (raising(RuntimeError("CUDA error: out of memory")), "GPU memory"),
+        (raising(RuntimeError("cuDNN error: CUDNN_STATUS_ALLOC_FAILED")), "GPU memory"),
+    ],
+)
+def test_running_out_of_memory_names_what_to_lower(tmp_path, monkeypatch, when, fail, memory):
+    objective, calls = Chase(5), count()
+
+    def later(*_):
+        if next(calls) == 2:
+            fail()
+        return {"score": 0} if when == "validation" else None
+
+    if when == "forward":
+        objective.register_forward_pre_hook(later)
+    elif when == "backward":
+        objective.weight.register_hook(later)
+    elif when == "validation":
+        objective.validate = later
+    elif when == "saving":
+        monkeypatch.setattr(torch, "save", later)
+    examples = (lambda rng: later() or near_five(rng)) if when == "drawing" else near_five
+    with pytest.raises(InputError, match=f"Fit ran out of {memory}. .*batch_size.*crop"):
+        train(objective, examples, SCHEDULE, seed=0, label="Fit", checkpoint=tmp_path / "run.pt")
+
+
+def test_another_error_is_not_called_a_lack_of_memory():
+    with pytest.raises(RuntimeError, match="size"):
+        train(Chase(5), lambda rng: (torch.ones(2) @ torch.ones(3),), SCHEDULE, seed=0, label="")
