@@ -45,8 +45,12 @@ def load_weights(
     schema: type[Description],
     build: Callable[[Description], Module],
     upgrade: Upgrade = lambda card, tensors: card,
+    without: tuple[str, ...] = (),
 ) -> tuple[Description, Module]:
-    """The description in the file, and the module that it describes, with its weights."""
+    """The description in the file, and the module that it describes, with its weights.
+
+    Tensors whose names start with one of `without` are left out, for a module built without them.
+    """
     from safetensors.torch import load_file
 
     with opened(path, kind) as header:
@@ -54,7 +58,7 @@ def load_weights(
         if header["format"] < FORMATS[kind]:
             card = upgrade(card, tensors)
         module = build(description := schema.model_validate(card))
-        module.load_state_dict(tensors)
+        module.load_state_dict({n: x for n, x in tensors.items() if not n.startswith(without)})
     return description, module.eval()
 
 
