@@ -1,7 +1,7 @@
 """Optimiser steps, taken by one process or by several together."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -97,13 +97,14 @@ class Stepper:
         first = job.start * schedule.batch_size + rank()
         own = range(first, schedule.steps * schedule.batch_size, self.processes)
 
-        def first_batch() -> list[Tensor]:
-            batch = default_collate([job.draws[index] for index in own[:share]])
-            return [part.to(self.device) for part in batch]
+        def trial_batch(number: int) -> Sequence[Tensor]:
+            start = first + number * schedule.batch_size
+            indices = range(start, start + schedule.batch_size, self.processes)
+            return default_collate([job.draws[index] for index in indices])  # type: ignore[no-any-return]
 
         self.mode = Mode(job.objective)
         if own and not job.small:
-            self.mode = checked_mode(job.objective, self.device, first_batch, schedule.steps)
+            self.mode = checked_mode(job.objective, self.device, trial_batch, schedule.steps)
         if self.processes > 1:
             # Flat kernels' gradients differ in the stride of an axis of length 1.
             warnings.filterwarnings("ignore", "Grad strides do not match")

@@ -2,14 +2,16 @@
 
 import shutil
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
+from torch.utils.data import default_collate
 
 from amdprog.training import fast_mode
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Job, Objective, Stepper
-from tests.training.objectives import SCHEDULE
+from tests.training.objectives import SCHEDULE, job
 
 
 class Small(Objective):
@@ -48,7 +50,9 @@ def test_a_sound_fast_mode_is_used_and_its_check_leaves_no_trace(capsys):
     objective = Small()
     state, generator = deepcopy(objective.state_dict()), torch.get_rng_state()
     batch = [torch.arange(12.0).view(4, 3).sin()]
-    mode = fast_mode.checked_mode(objective, torch.device("cpu"), lambda: batch, SCHEDULE.steps)
+    mode = fast_mode.checked_mode(
+        objective, torch.device("cpu"), lambda number: batch, SCHEDULE.steps
+    )
     assert str(mode) == "bfloat16, compiled"
     torch.testing.assert_close(objective.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), generator)
@@ -63,11 +67,38 @@ def test_a_sound_fast_mode_is_used_and_its_check_leaves_no_trace(capsys):
         (lambda hidden: hidden.detach() + 1000 * (hidden - hidden.detach()), "gradient"),
     ],
 )
-def test_a_fast_mode_that_differs_is_not_used(capsys, fault, term):
+def test_a_fast_mode_that_differs_is_not_used_or_compiled(monkeypatch, capsys, fault, term):
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: pytest.fail("compiled in vain"))
     stepper = start(Small(fault))
     assert str(stepper.mode) == "float32"
     assert f"training in float32, because the fast mode's {term} differs" in capsys.readouterr().err
     assert stepper.step()["loss"].isfinite()
+
+
+@pytest.mark.parametrize("name", ["barlow", "vicreg"])
+def test_rounding_noise_does_not_reject_a_resnet(name):
+    work = replace(job(name), schedule=SCHEDULE.model_copy(update={"batch_size": 16}))
+    batch = default_collate([work.draws[index] for index in range(16)])
+    exact, rounded = (
+        fast_mode._Trial.of(fast_mode.Mode(work.objective, fast), [batch], torch.device("cpu"))
+        for fast in (False, True)
+    )
+    assert (rounded.gradient - exact.gradient).norm() > 0.3 * exact.gradient.norm()
+    assert Stepper(work).mode.bfloat16
+
+
+@pytest.mark.parametrize("name", ["morph", "vicreg"])
+@pytest.mark.parametrize("wrong", [torch.neg, torch.zeros_like, lambda gradient: 3 * gradient])
+def test_a_compiler_that_gets_the_gradient_wrong_is_not_used(monkeypatch, capsys, name, wrong):
+    class Compiled(torch.nn.ModuleList):
+        def forward(self, *batch):
+            terms = self[0](*batch)
+            terms["loss"].register_hook(wrong)
+            return terms
+
+    monkeypatch.setattr(torch, "compile", lambda module, **_: Compiled([module]))
+    assert str(Stepper(job(name)).mode) == "bfloat16"
+    assert "without torch.compile, because the fast mode's gradient" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("when", ["at once", "forward", "backward"])
