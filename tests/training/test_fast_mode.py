@@ -37,6 +37,11 @@ def start(objective, **options):
     return Stepper(Job(objective, example, SCHEDULE, 0, **options))
 
 
+def larger_batches(name):
+    """Batch norms over a handful of numbers would leave nothing of any gradient."""
+    return replace(job(name), schedule=SCHEDULE.model_copy(update={"batch_size": 16}))
+
+
 @pytest.fixture(autouse=True)
 def _fast(monkeypatch):
     monkeypatch.setattr(fast_mode, "why_float32", lambda device: None)
@@ -77,7 +82,7 @@ def test_a_fast_mode_that_differs_is_not_used_or_compiled(monkeypatch, capsys, f
 
 @pytest.mark.parametrize("name", ["barlow", "vicreg"])
 def test_rounding_noise_does_not_reject_a_resnet(name):
-    work = replace(job(name), schedule=SCHEDULE.model_copy(update={"batch_size": 16}))
+    work = larger_batches(name)
     batch = default_collate([work.draws[index] for index in range(16)])
     exact, rounded = (
         fast_mode._Trial.of(fast_mode.Mode(work.objective, fast), [batch], torch.device("cpu"))
@@ -97,7 +102,7 @@ def test_a_compiler_that_gets_the_gradient_wrong_is_not_used(monkeypatch, capsys
             return terms
 
     monkeypatch.setattr(torch, "compile", lambda module, **_: Compiled([module]))
-    assert str(Stepper(job(name)).mode) == "bfloat16"
+    assert str(Stepper(larger_batches(name)).mode) == "bfloat16"
     assert "without torch.compile, because the fast mode's gradient" in capsys.readouterr().err
 
 
