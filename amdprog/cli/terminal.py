@@ -58,9 +58,8 @@ def zone_facts(measurements: "Measurements") -> dict[str, str]:
 
 
 def signs_fact(signs: "NeovascularSigns") -> Text:
-    from amdprog.reporting.views import describe_signs
 
-    return Text(describe_signs(signs), "bold red" if signs.flagged else "")
+    return Text(signs.describe(), "bold red" if signs.flagged else "")
 
 
 def print_in_any_encoding() -> None:

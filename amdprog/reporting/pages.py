@@ -37,8 +37,10 @@ def data_uri(content: bytes, media_type: str = "image/png") -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
-def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+def sentence(message: str) -> str:
+    """A message for the terminal, as a sentence on a page."""
+    text = message.replace("`", "").rstrip(".")
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 _TEMPLATES.filters["sentence"] = sentence

@@ -20,7 +20,6 @@ from amdprog.reporting.panels import (
     en_face_panel,
     least_regular_bscan,
 )
-from amdprog.reporting.views import describe_signs
 from amdprog.retina.analysis import Retina
 from amdprog.retina.areas import RINGS_MM, SIDES
 from amdprog.retina.crop import Crop
@@ -81,7 +80,7 @@ def _title(retina: Retina, signs: NeovascularSigns) -> str:
             "device": "The device’s layers",
             "user": "Your layers",
         }[retina.layers_source],
-        f"Signs of nAMD: {describe_signs(signs)}",
+        f"Signs of nAMD: {signs.describe()}",
         "Passed the quality check" if quality.passed else "Failed the quality check:",
     )
     lines = [" · ".join(str(fact) for fact in facts if fact)]

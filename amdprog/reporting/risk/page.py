@@ -11,7 +11,6 @@ from amdprog.predict.results import NO_DETECTION_NOTICE, SIMULATED_NOTICE, perce
 from amdprog.reporting.pages import render
 from amdprog.reporting.risk import charts
 from amdprog.reporting.risk.report import RiskReport, Scored
-from amdprog.reporting.views import describe_signs
 from amdprog.retina.measurements import CENTRAL, MEASUREMENTS
 
 _TREND_MONTHS = 12
@@ -31,7 +30,6 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
         notice=SIMULATED_NOTICE,
         no_detection=NO_DETECTION_NOTICE,
         percent=percent,
-        describe_signs=describe_signs,
         central=CENTRAL,
         circles={name: MEASUREMENTS[name] for name in MEASUREMENTS if name.endswith("mm_mm3")},
         curve_of=_curve,
