@@ -1,6 +1,9 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# The demo installs only what it runs. The tests and linters need the `dev` extra too.
 INSTALLED := .venv/.installed
+DEV := .venv/.installed-dev
+PIP := .venv/bin/pip install --constraint constraints.txt --editable
 
 .PHONY: demo check-demo test test-slow test-gpu test-release test-all lint bench
 
@@ -8,27 +11,27 @@ demo: $(INSTALLED)
 	dvc repro
 	amdprog risk data/simulated/example.vol
 
-check-demo: $(INSTALLED)
+check-demo: $(DEV)
 	pytest -m demo tests/test_demo.py
 
-test: $(INSTALLED)
+test: $(DEV)
 	pytest -n auto --dist loadfile -m "not slow and not demo and not release"
 
-test-slow: $(INSTALLED)
+test-slow: $(DEV)
 	pytest -n auto --dist loadfile -m "slow and not release"
 
-test-release: $(INSTALLED)
+test-release: $(DEV)
 	pytest -n auto --dist loadfile -m release
 
-test-gpu: $(INSTALLED)
+test-gpu: $(DEV)
 	pytest -n auto --maxprocesses 8 -m gpu tests/test_gpu.py
 
 test-all: test test-slow
 
-bench: $(INSTALLED)
+bench: $(DEV)
 	python -m benchmarks.speed
 
-lint: $(INSTALLED)
+lint: $(DEV)
 	ruff check .
 	ruff format --check .
 	mypy
@@ -36,5 +39,9 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --constraint constraints.txt --editable ".[dev]"
+	$(PIP) .
+	touch $@
+
+$(DEV): $(INSTALLED)
+	$(PIP) ".[dev]"
 	touch $@

@@ -15,9 +15,9 @@ def doctor(
     Example: amdprog doctor
     """
     from amdprog.cli.terminal import facts, stdout
+    from amdprog.doctor import machine_facts, speed_facts
     from amdprog.params import Params
     from amdprog.progress import console
-    from amdprog.workflows.doctor import machine_facts, speed_facts
 
     stdout.print(facts(machine_facts()))
     if not quick:

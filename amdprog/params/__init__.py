@@ -29,8 +29,8 @@ from amdprog.params.conversion import (
     TrialParams,
     TtcParams,
 )
+from amdprog.params.forecast import CvaeParams, NextVisitParams, RegressorParams
 from amdprog.params.images import AugmentParams, CropParams, PreprocessParams
-from amdprog.params.next_visit import CvaeParams, NextVisitParams, RegressorParams
 from amdprog.params.pretraining import (
     HubModel,
     HubParams,

@@ -11,7 +11,7 @@ from amdprog.stages import train_ttc
 from amdprog.study import TEMPLATES, read_params
 from tests.studies import run, set_params
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[1]
 STAGES = YAML(typ="safe").load(CHECKOUT / "dvc.yaml")["stages"]
 
 

@@ -1,4 +1,4 @@
-"""The CVAE that draws the next visit: the section `forecast`."""
+"""The CVAE that draws the next visit."""
 
 from typing import Annotated, Literal
 

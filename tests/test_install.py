@@ -1,4 +1,4 @@
-"""A built wheel works in a new environment outside the checkout, with only what it declares."""
+"""amdprog works in a new environment outside the checkout, with only what it declares."""
 
 import json
 import os
@@ -19,20 +19,36 @@ BARE = {
 }
 
 
-@pytest.fixture
-def installed(tmp_path):
+def wheel(folder):
+    run(folder, sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", CHECKOUT)
+    (built,) = folder.glob("dist/*.whl")
+    return built
+
+
+def git_url(folder):
+    return f"git+{CHECKOUT.as_uri()}"
+
+
+@pytest.fixture(params=[wheel, pytest.param(git_url, marks=pytest.mark.release)])
+def installed(request, tmp_path):
     """The `bin` folder of a new environment, which is too large for pytest to keep."""
-    run(tmp_path, sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", CHECKOUT)
-    (wheel,) = tmp_path.glob("dist/*.whl")
+    source = request.param(tmp_path)
     run(tmp_path, sys.executable, "-m", "venv", "venv", **BARE)
     scripts, constraints = tmp_path / "venv/bin", CHECKOUT / "constraints.txt"
-    run(tmp_path, scripts / "pip", "install", "--constraint", constraints, wheel, **BARE)
+    run(tmp_path, scripts / "pip", "install", "--constraint", constraints, source, **BARE)
     yield scripts
     shutil.rmtree(scripts.parent)
 
 
+@pytest.mark.release
+def test_measure_on_a_real_scan(real_data, installed, tmp_path):
+    command = "measure", real_data / "xml-exports/drusen", "--json"
+    (item,) = json.loads(run(tmp_path, installed / "amdprog", *command, **BARE).stdout)
+    assert item["measurements"]["thickness_centre_um"] == pytest.approx(329, abs=15)
+
+
 @pytest.mark.slow
-def test_init_repro_and_risk_from_an_installed_wheel(installed, tmp_path):
+def test_init_repro_and_risk(installed, tmp_path):
     hint = run(tmp_path, installed / "amdprog", "init", "study", "--profile", "smoke", **BARE)
     steps = [line.strip() for line in hint.stdout.splitlines() if line.startswith("  ")]
     assert steps[-1] == "dvc repro"
