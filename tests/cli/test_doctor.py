@@ -5,9 +5,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from amdprog import __version__
+from amdprog import __version__, doctor
 from amdprog.params import Params
-from amdprog.workflows import doctor
 from tests.training.objectives import CROP, NETWORK
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="it expects a CPU")
