@@ -15,13 +15,12 @@ from joblib import cpu_count
 from amdprog import __version__
 from amdprog.networks import fused
 from amdprog.params import Params
-from amdprog.pretraining.morph.method import MorphObjective, Pairs
-from amdprog.pretraining.morph.network import MorphNetwork
+from amdprog.pretraining.morph_ssl import MorphNetwork, MorphObjective, Pairs
 from amdprog.runtime.machine import GRANTED_CORES, PLAIN_SWITCH, SHORT_WAITS
-from amdprog.training import devices, fast_mode, gpus
+from amdprog.training import devices, fast_mode
+from amdprog.training.augmentation import Views
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Batch, Job, Stepper
-from amdprog.training.views import Views
 
 _LIBRARIES = ("torch", "triton", "numba", "numpy", "scipy", "pandas", "onnxruntime", "dvc")
 # By name, since others may hold a path or an address, which has no place in a bug report.
@@ -45,7 +44,7 @@ def machine_facts() -> dict[str, str]:
         "CPU": f"{cpu_count()} of {os.cpu_count()} cores may be used, with "
         f"{torch.backends.cpu.get_cpu_capability()}. Threads: {torch.get_num_threads()}",
         "Memory": memory + ("" if shared is None else f", and {shared / 1e9:.2f} GB in /dev/shm"),
-        "GPU": "\n".join(map(_describe_gpu, range(gpus.gpu_count()))) or _why_no_gpu(),
+        "GPU": "\n".join(map(_describe_gpu, range(devices.gpu_count()))) or _why_no_gpu(),
         "Settings": " ".join(settings) or "None",
         "Training": _path(device),
     }
@@ -96,7 +95,7 @@ def _version(library: str) -> str:
 def _describe_gpu(gpu: int) -> str:
     card = torch.cuda.get_device_properties(gpu)
     about = f"{card.total_memory / 1e9:.0f} GB, compute capability {card.major}.{card.minor}"
-    return f"{gpu}: {gpus.why_unusable(gpu) or f'{card.name}, {about}'}"
+    return f"{gpu}: {devices.why_unusable(gpu) or f'{card.name}, {about}'}"
 
 
 def _why_no_gpu() -> str:
@@ -108,7 +107,7 @@ def _why_no_gpu() -> str:
 def _path(device: torch.device) -> str:
     place = "the CPU" if device.type == "cpu" else f"GPU {device.index}"
     if reason := fast_mode.why_float32(device):
-        kernels = "our kernels" if fused.suits(torch.empty(0, device=device)) else "torch's kernels"
+        kernels = "our kernels" if fused.supports(torch.empty(0, device=device)) else "torch's kernels"
         return f"On {place} in float32 with {kernels}, because {reason}"
     if reason := fast_mode.why_uncompiled(device):
         return f"On {place} in bfloat16 if it passes its check, and uncompiled because {reason}"

@@ -22,10 +22,9 @@ from amdprog.cli import (
     study,
     validate,
 )
-from amdprog.cli.encoding import print_in_any_encoding
+from amdprog.cli.terminal import print_in_any_encoding
 from amdprog.errors import InputError
-from amdprog.networks.allocator import reuse_freed_memory
-from amdprog.runtime.machine import share_the_cpu
+from amdprog.runtime.machine import reuse_freed_memory, share_the_cpu
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 

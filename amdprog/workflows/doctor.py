@@ -1,0 +1,2 @@
+# MOVED
+from amdprog.doctor import machine_facts as machine_facts
