@@ -7,7 +7,7 @@ from io import IOBase
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from amdprog.errors import InputError
+from amdprog.errors import InputError, printable
 from amdprog.files import atomic
 
 if TYPE_CHECKING:
@@ -76,8 +76,10 @@ def rows_of(table: "DataFrame") -> list[Row]:
 
 
 def _escape(cell: object) -> object:
-    text = str(cell) if isinstance(cell, Path) else cell
-    return f"'{text}" if isinstance(text, str) and _NEEDS_ESCAPE.match(text) else text
+    if not isinstance(cell, str | Path):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if _NEEDS_ESCAPE.match(text) else text
 
 
 def _unescape(cell: object) -> object:

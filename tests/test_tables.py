@@ -51,3 +51,8 @@ def test_a_long_table_gets_one_type_for_each_column(tmp_path):
     table.loc[len(table) - 1, "grade"] = "GA"
     write_table(tmp_path / "table.csv", table)
     assert set(read_table(tmp_path / "table.csv")["grade"]) == {"1", "GA"}
+
+
+def test_a_name_that_is_not_utf8_is_written_readably(tmp_path):
+    write_table(tmp_path / "table.csv", pd.DataFrame({"scan": ["M\udce4nn.vol"]}))
+    assert list(read_table(tmp_path / "table.csv")["scan"]) == [r"M\xe4nn.vol"]

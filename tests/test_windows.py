@@ -14,15 +14,13 @@ import pandas as pd
 import psutil
 import pytest
 
+from amdprog import new_study
 from amdprog.cli.encoding import print_in_any_encoding
-from amdprog.cohort import visits
 from amdprog.cohort.index.rows import scan_cell
 from amdprog.compare import queue
 from amdprog.errors import InputError
 from amdprog.files import atomic, remove, write_text
-from amdprog.params import TableParams
 from amdprog.runtime.work import Work
-from amdprog.workflows import new_study
 
 
 @pytest.fixture
@@ -124,9 +122,9 @@ def test_a_study_takes_scans_on_any_one_drive(monkeypatch):
 
     def folders(*scans):
         table = pd.DataFrame({"scan": scans, "layers": None})
-        monkeypatch.setattr(visits, "read_visits", lambda *_: table)
-        return new_study._folders(OnWindows("C:/visits.csv"), TableParams(), OnWindows("C:/study"))
+        return new_study._folders(OnWindows("C:/visits.csv"), table, OnWindows("C:/study"))
 
+    monkeypatch.setattr(new_study, "linked_folders", lambda *_: [])
     monkeypatch.setattr(new_study, "Path", OnWindows)
     monkeypatch.setattr(new_study, "os", SimpleNamespace(path=ntpath))
     assert folders("Z:/oct/1/a.vol", "Z:/oct/2/a.vol") == (OnWindows("Z:/oct"), [])

@@ -13,8 +13,8 @@ from amdprog.errors import InputError
 
 if TYPE_CHECKING:
     from amdprog.cohort.checks import CohortReport
-    from amdprog.cohort.index.rows import Report
-    from amdprog.cohort.index.table import Indexed
+    from amdprog.cohort.index import Indexed
+    from amdprog.cohort.index.rows import IndexReport
     from amdprog.cohort.problems import Problem
     from amdprog.study import Study
 
@@ -35,6 +35,13 @@ def index(
         Path | None,
         typer.Option(help="A CSV or Excel table of grades, with a row for each visit or each eye."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Also copy this column of the grades, such as a covariate. May be repeated.",
+        ),
+    ] = None,
     within: Annotated[
         int, typer.Option(min=0, help="The most days between a scan and its grade.")
     ] = 7,
@@ -48,15 +55,22 @@ def index(
 
     Example: amdprog index exports --pattern '{patient}/{eye}/{date}' --grades grades.xlsx
     """
-    from amdprog.cohort.index.table import index_visits
+    from amdprog.cohort.index import index_visits
     from amdprog.study import Study, enclosing_root
 
-    settings = table_options.params_with(Study.find() if enclosing_root() else None, table).table
+    params = table_options.params_with(Study.find() if enclosing_root() else None, table)
     # A study's column names and sheet are those of its visits table, not of the grades.
     given = table_options.params_with(None, table).table
-    settings = settings.model_copy(update={"columns": given.columns, "sheet": given.sheet})
+    settings = params.table.model_copy(update={"columns": given.columns, "sheet": given.sheet})
     indexed = index_visits(
-        folder, out, settings, pattern=pattern, grades=grades, within_days=within
+        folder,
+        out,
+        settings,
+        pattern=pattern,
+        grades=grades,
+        within_days=within,
+        keep=keep or (),
+        covariates=params.data.covariates,
     )
     _print_lists(indexed.report, every)
     _print_counts(out, indexed, graded=grades is not None)
@@ -64,7 +78,7 @@ def index(
         raise typer.Exit(1)
 
 
-def _print_lists(report: "Report", every: bool) -> None:
+def _print_lists(report: "IndexReport", every: bool) -> None:
     for line in report.skipped:
         typer.echo(f"Skipped {line}", err=True)
     problems = "Problems. These scans are left out until they are moved to the right folder"
@@ -155,7 +169,7 @@ def check(
         covariates=params.data.covariates,
         open_scans=not table_only,
     )
-    problems = [*report.problems, *([] if table_only else _outside(visits, report, study))]
+    problems = [*report.problems, *([] if table_only else _for_dvc(visits, report, study))]
     if as_json:
         listed = [{"row": p.row, "message": p.message, "stops": p.stops} for p in problems]
         found = {"problems": listed, "notes": report.notes}
@@ -166,16 +180,18 @@ def check(
         raise typer.Exit(1)
 
 
-def _outside(path: Path, report: "CohortReport", study: "Study | None") -> "list[Problem]":
-    """What `preprocess` would say of the study's own table if its scans lay beyond DVC's sight."""
+def _for_dvc(path: Path, report: "CohortReport", study: "Study | None") -> "list[Problem]":
+    """For the study's own table: the scans that DVC would not see, and what would stop it."""
     if study and path.resolve() == (study.root / study.params.data.visits).resolve():
         from amdprog.cohort.problems import Problem
+        from amdprog.cohort.watched import dvc_problems
         from amdprog.dataset.visit_scan import with_relative_paths
 
         try:
             with_relative_paths(report.visits, study)
         except InputError as error:
             return [Problem(None, str(error))]
+        return dvc_problems(report.visits, study)
     return []
 
 

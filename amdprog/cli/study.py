@@ -33,15 +33,17 @@ def init(
 
     Example: amdprog init my-study --visits visits.csv
     """
-    from amdprog.workflows.new_study import create_study, git_knows_the_user
+    from amdprog.new_study import create_study, git_knows_the_user
 
-    create_study(folder, profile, visits, table_options.params_with(None, table).table)
+    problems = create_study(folder, profile, visits, table_options.params_with(None, table).table)
     eyes = f"the eyes in {visits}" if visits else "simulated eyes"
     activation = _activation()
     steps = [*activation, f"cd {shlex.quote(str(folder))}", "dvc repro"]
     typer.echo("\n  ".join([f"Made a {profile} study of {eyes}. Next:", *steps]))
     if activation:
         typer.echo("Do not skip the first line: the stages run whichever `python` is on the PATH.")
+    for problem in problems:
+        typer.echo(f"First: {problem.message}")
     if not git_knows_the_user(folder):
         typer.echo(
             "Git has no name and email for you, and `dvc exp run` needs both. Set them with "

@@ -1,4 +1,4 @@
-"""The words and numbers that people type into cells. A refused cell raises ValueError."""
+"""The words, grades and numbers that people type into cells. A refused cell raises ValueError."""
 
 import math
 import re
@@ -9,16 +9,23 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from amdprog.cohort.problems import Findings, setting
+from amdprog.cohort.problems import Findings, count, setting
+from amdprog.errors import InputError
+from amdprog.params import TableParams
 
+# Stands for a formula whose result the workbook does not hold.
+NOT_COMPUTED = "#NOT_COMPUTED!"
 UNKNOWN = {"?", "unk", "unknown", "missing"}
 _BLANKS = {"", "-", "--", "–", "—", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
 _FORMULA_ERROR = re.compile(r"#[A-Z/0_]+[!?]")
+_NO_RESULT = "is a formula with no stored result. Open the workbook in Excel, and save it."
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))|^\s+|\s+$")
 # Only between letters is a dash a hyphen: CNV- means no CNV. One full stop may end a short form.
 _JOINERS = re.compile(r"(?<=[a-z])([\s._\u2010–-]+(?=[a-z])|\.$)|(?<=\d)[.,]0+$")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+MILDER = ("no AMD", "early AMD")
+DRY_SETTING = setting("table.diagnoses", "{dry: iAMD}", "--diagnosis dry=iAMD")
 
 
 def is_blank(cell: str) -> bool:
@@ -29,7 +36,12 @@ def without_formula_errors(cells: pd.Series, findings: Findings) -> pd.Series:
     """Report each, since it could pass for an ID or a site, and leave a blank in its place."""
     broken = cells.map(_FORMULA_ERROR.fullmatch).astype(bool)
     for row, cell in cells[broken].items():
-        findings.problem(row, f"{cells.name} {cell!r} is a formula's error. Fix or clear it.")
+        cause = (
+            _NO_RESULT
+            if cell == NOT_COMPUTED
+            else f"{cell!r} is a formula's error. Fix or clear it."
+        )
+        findings.problem(row, f"{cells.name} {cause}")
     return cells.mask(broken, "")
 
 
@@ -50,7 +62,7 @@ def plain_word(cell: str) -> str:
 
 
 @dataclass(frozen=True)
-class Words:
+class Vocabulary:
     """A column's values, each with its spellings: lower case, no spaces or punctuation."""
 
     spellings: dict[str, str]
@@ -64,13 +76,13 @@ class Words:
         raise ValueError(f"is not understood. {self.remedy}")
 
 
-eye = Words(
+eye = Vocabulary(
     {"OD": "od r re right righteye", "OS": "os l le left lefteye"},
     "Write OD or OS, with one row for each eye.",
 )
 DRY = "dry dryamd nonneovascular nonneovascularamd nonexudative nonexudativeamd"
 # Not "eAMD", which is early to some and exudative to others.
-diagnosis = Words(
+diagnosis = Vocabulary(
     {
         "no AMD": "noamd nonamd normal healthy control normalageing normalaging",
         "early AMD": "early earlyamd earlydry earlydryamd",
@@ -83,7 +95,7 @@ diagnosis = Words(
     "Write iAMD, nAMD, GA, early AMD or no AMD, or leave it blank if the visit was not graded. "
     f"Map your own codes with {setting('table.diagnoses', '{CODE: GA}', '--diagnosis CODE=GA')}.",
 )
-yes_or_no = Words({"yes": "yes y true 1 x", "no": "no n false 0"}, "Write yes or no.")
+yes_or_no = Vocabulary({"yes": "yes y true 1 x", "no": "no n false 0"}, "Write yes or no.")
 
 
 def sex(cell: str) -> str:
@@ -147,3 +159,31 @@ def number_within(low: float, high: float, unit: str) -> Callable[[str], float]:
         return value
 
     return parse
+
+
+def with_codes_replaced(column: pd.Series, settings: TableParams) -> pd.Series:
+    """The cells, with each code of `table.diagnoses` replaced by its grade."""
+    grades = {}
+    for code, grade in settings.diagnoses.items():
+        grades[plain_word(code)] = "" if grade is None or is_blank(grade) else grade
+        try:
+            if grades[plain_word(code)]:
+                diagnosis(str(grade))
+        except ValueError as error:
+            raise InputError(
+                f"table.diagnoses (--diagnosis): {grade!r}, for the code {code!r}, is not a grade. "
+                f"Write one of {', '.join(diagnosis.spellings)}, or none for not graded."
+            ) from error
+    return column.map(lambda cell: grades.get(plain_word(cell), cell))
+
+
+def is_only_dry(cell: str) -> bool:
+    """Whether a grade says that the eye is not neovascular, but not whether it has atrophy."""
+    return plain_word(cell) in DRY.split()
+
+
+def dry_note(visits: int) -> str:
+    return (
+        f"A grade such as dry is read as iAMD in {count(visits, 'visit')}, unless the eye had GA "
+        "before. If it includes GA in your clinic, the cohort holds such eyes too"
+    )

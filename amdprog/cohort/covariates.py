@@ -1,7 +1,7 @@
-"""The columns that `data.covariates` names, as text that means the same in every table."""
+"""The columns beyond our own: which may be covariates, and their values in one spelling."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,7 @@ import pandas as pd
 
 from amdprog.cohort import cells
 from amdprog.cohort.dates import readings_of
-from amdprog.cohort.fellow_eye import STAGES
-from amdprog.cohort.index.personal import is_personal
+from amdprog.cohort.history import STAGES
 from amdprog.cohort.problems import Findings
 from amdprog.cohort.sheet import column_named, mapping_hint, snake_case
 from amdprog.errors import InputError
@@ -20,7 +19,8 @@ from amdprog.tables import COVARIATE
 
 _OUR_OWN = ("age", "sex")
 _IDENTIFIER = re.compile(
-    r"(.*_)?(id|mrn|ssn|zip|post(al)?_?code)|(study_)?(patient|subject|participant|record|nhs|site|"
+    r"(.*_)?(id|mrn|ssn|zip|post(al)?_?code|street|town|city|tel|mobile)|"
+    r"(study_)?(patient|subject|participant|record|nhs|insurance|site|"
     r"cent(re|er)|clinic|hospital|scanner)(_?(id|no|nr|num|number|code|name))?"
 )
 _OUTCOME = re.compile(
@@ -36,6 +36,15 @@ _MANY_CATEGORIES = 20
 # What statistics packages and case report forms write for "missing", "refused" or "not asked".
 _MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|7{2,}|8{2,}|6{3,})(\.9+)?|-1{3,}")
 _ENOUGH_VALUES = 10
+_FEW_VALUES = 6
+_PERSONAL = re.compile(
+    r"name|birth|geburt|naissance|nacimiento|nascita|nascimento|geboorte|naam|nombre|apellido|"
+    r"cognome|pr[eé]nom|address|adresse|e_?mail|(^|_)(tele)?phone|"
+    r"(^|_)(dob|d_o_b|yob|bday|bdate|born|geb|gebdat(um)?|ddn|nome?|initials?_?$)(_|$)|"
+    r"^(first|last|given|family)$"
+)
+_OF_A_THING = re.compile(r"(site|cent(re|er)|clinic|study|scanner|device|drug|file)_?name")
+_LONG_AGO = re.compile(r"19[0-8]\d([-./]\d\d?[-./]\d\d?|[01]\d[0-3]\d$)|\w+\W+\w+\W+19[0-8]\d$")
 
 
 def find_covariates(
@@ -168,7 +177,7 @@ def _why_not(name: str, column: str, filled: list[str], ours: Sequence[str]) -> 
     spellings = {snake_case(name), snake_case(column)}
     if any(_OUTCOME.fullmatch(s) and not _OF_THE_OTHER_EYE.search(s) for s in spellings):
         return "it gives the outcome away"
-    if any(_IDENTIFIER.fullmatch(s) or is_personal(s, filled) for s in spellings):
+    if any(identifies(s, filled) for s in spellings):
         return "it identifies a person or a site, and would be stored in the model"
     # Five digits may be Excel's number for a day, but are more often a quantity.
     dates = sum(bool(readings_of(c)) and (len(c) == 8 or not cells.is_number(c)) for c in filled)
@@ -216,3 +225,71 @@ def _word(cell: str) -> str:
 
 def _spell(number: float) -> str:
     return f"{number:.15g}"
+
+
+def is_personal(name: str, values: Iterable[str] = ()) -> bool:
+    """Whether a column, named in snake case, may hold names, birth dates or addresses."""
+    early = [bool(_LONG_AGO.match(cell)) for cell in values if cell]
+    by_name = _PERSONAL.search(name) and not _OF_A_THING.fullmatch(name)
+    return bool(by_name) or 2 * sum(early) > len(early)
+
+
+def identifies(name: str, values: Iterable[str] = ()) -> bool:
+    """Whether a column, named in snake case, seems to identify a person or a site."""
+    return bool(_IDENTIFIER.fullmatch(name)) or is_personal(name, values)
+
+
+def undated_conversions(unread: pd.DataFrame, eyes: pd.Series, dated: pd.Series) -> dict[int, str]:
+    """The eyes that some column marks as it marks the converted ones, but that have no such date.
+
+    A column such as "Wet AMD (Y/N)" shows itself by its values, whatever it is called.
+
+    Args:
+        unread: The columns that amdprog does not read, as text.
+        eyes: A name for the eye of each row.
+        dated: By that name, whether the eye has a date of conversion.
+
+    Returns:
+        For each such eye, the marked row and its cell in words.
+    """
+    found: dict[str, tuple[int, str]] = {}
+    for name, column in unread[eyes.isin(dated.index)].items():
+        for marks in () if _OF_THE_OTHER_EYE.search(name) else _ways_to_mark(column, eyes, dated):
+            marked = marks.groupby(eyes).any()[dated.index]
+            if _agrees(marked, dated):
+                for row in marks.index[marks & ~eyes[marks.index].map(dated).astype(bool)]:
+                    found.setdefault(eyes[row], (row, f"{name} {column[row]!r}"))
+    return dict(found.values())
+
+
+def _ways_to_mark(column: pd.Series, eyes: pd.Series, dated: pd.Series) -> Iterator[pd.Series]:
+    """Rows that may be marked as converted: by one word, a date, a count, or any of some drugs."""
+    meanings = column.map({cell: _meaning(cell) for cell in set(column)})
+    if meanings.nunique() > _FEW_VALUES:
+        return
+    of_converted = meanings[eyes[column.index].map(dated).astype(bool)]
+    yield from (meanings == meaning for meaning in sorted(set(of_converted) - {""}))
+    if dated.sum() >= _FEW_VALUES:  # With fewer, it may be a column of rare remarks.
+        yield ~meanings.isin(["", "no"])
+
+
+def _meaning(cell: str) -> str:
+    if cells.is_blank(cell) or cell.casefold() in cells.UNKNOWN:
+        return ""
+    first_word = re.split(r"[\s,;:(]", cell)[0].rstrip("?")
+    for word in (cell, first_word):
+        for vocabulary in (cells.yes_or_no, cells.diagnosis):
+            with suppress(ValueError):
+                return vocabulary(word)
+    if cells.is_number(cell):
+        # Besides 0 and 1, a yes or a no may be coded as 2.
+        return "2" if cells.number(cell, ".") == 2 else "a number"
+    return "a date" if readings_of(cell) else first_word.casefold()
+
+
+def _agrees(marked: pd.Series, dated: pd.Series) -> bool:
+    """Nearly all dated eyes are marked, and few others. A mere risk factor marks many others."""
+    both, only_marked = (marked & dated).sum(), (marked & ~dated).sum()
+    neither = (~marked & ~dated).sum()
+    beyond_chance = both == dated.sum() >= _ENOUGH_VALUES and 4 * only_marked <= neither
+    return bool(both >= 0.9 * dated.sum() and (only_marked <= min(both, neither) or beyond_chance))

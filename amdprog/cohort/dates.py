@@ -59,7 +59,7 @@ def parse_dates(cells: pd.Series, order: str | None, findings: Findings) -> pd.S
         else:
             by_spelling[re.sub(r"\d", "", text)][row] = readings
     for group in by_spelling.values():
-        dates |= _settle(group, cells, findings)
+        dates |= _in_one_order(group, cells, findings)
     return pd.Series(dates, index=cells.index, dtype="datetime64[ns]")
 
 
@@ -130,7 +130,9 @@ def report_swaps(cells: pd.Series, findings: Findings) -> None:
         )
 
 
-def _settle(group: dict[int, Readings], cells: pd.Series, findings: Findings) -> dict[int, date]:
+def _in_one_order(
+    group: dict[int, Readings], cells: pd.Series, findings: Findings
+) -> dict[int, date]:
     """Read the dates of one spelling in the order that fits them all, or say why none does."""
     orders = set.intersection(*map(set, group.values()))
     options = {row: {found[order] for order in orders or found} for row, found in group.items()}

@@ -1,21 +1,44 @@
-"""One eye's grades and dates, read as the days on which it was free of the event, and the event."""
+"""The one interpreter of grades: what an eye's grades and dates say about its course.
+
+`history_of` gives the outcome, with hindsight. `stages_of` gives what was known on each day, which
+is all that an input of the model may use.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from amdprog.cohort.diagnoses import MILDER
+from amdprog.cohort.cells import MILDER
 from amdprog.cohort.problems import Findings, setting
-from amdprog.cohort.sheet import LAST
+from amdprog.cohort.sheet import EYE_DATES, KEYS, LAST_GRADED
 from amdprog.params import Event, TableParams
 
 _INJECTION_SETTING = setting(
     "table.injection_without_namd", "converted", "--injection-without-namd converted"
 )
-Visits = list[Any]
-"""An eye's rows in order of date, as named tuples. Dates are day numbers."""
+OTHER_EYE = {"OD": "OS", "OS": "OD"}
+STAGES = ("dry", "GA", "nAMD")
+Stages = dict[str, float]
+"""The first day of each of `STAGES`, and infinity for one that never came."""
+
+
+class Visit(NamedTuple):
+    """A row of a table. Dates are day numbers, and a blank is None."""
+
+    row: int
+    date: float
+    scan: str | None = None
+    diagnosis: str | None = None
+    graded: str | None = None
+    conversion_date: float | None = None
+    first_injection: float | None = None
+    last_graded: float | None = None
+
+
+Visits = list[Visit]
+"""An eye's visits in order of date."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +51,7 @@ class History:
         grade: That of the conversion visit.
         entry: The first day that counts.
         moved_row: The conversion visit's row, if the sheet dates the conversion on another day.
-        spare_rows: Other rows so near the conversion that the eye cannot be taken for iAMD.
+        near_rows: Other rows so near the conversion that the eye cannot be taken for iAMD.
     """
 
     free_days: tuple[float, ...]
@@ -38,11 +61,26 @@ class History:
     entry: float = -np.inf
     dated_by_injection: bool = False
     moved_row: int | None = None
-    spare_rows: tuple[int, ...] = ()
+    near_rows: tuple[int, ...] = ()
 
     @property
     def last_free(self) -> float:
         return max(self.free_days, default=-np.inf)
+
+
+def day_numbers(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0)).dt.days.astype(float)
+
+
+def visits_by_eye(rows: pd.DataFrame) -> dict[tuple[str, str], Visits]:
+    """`rows` are indexed by their row in the sheet. Those with a blank key are passed over."""
+    rows = rows.dropna(subset=KEYS).sort_values("date", kind="stable")
+    days = {name: day_numbers(rows[name]) for name in ("date", *EYE_DATES, LAST_GRADED)}
+    table = rows.assign(row=rows.index, **days)[["patient", "eye", *Visit._fields]]
+    eyes: dict[tuple[str, str], Visits] = {}
+    for patient, eye, *cells in table.astype(object).where(table.notna(), None).to_numpy():
+        eyes.setdefault((patient, eye), []).append(Visit(*cells))
+    return eyes
 
 
 def history_of(visits: Visits, event: Event, settings: TableParams, findings: Findings) -> History:
@@ -74,7 +112,7 @@ def as_known_before(history: History, day: float, visits: Visits, *, per_eye: bo
     if history.end < day:
         return history
     free_days = _before(history.free_days, day)
-    given = [getattr(visit, LAST) for visit in visits if pd.notna(getattr(visit, LAST))]
+    given = _given(visits, LAST_GRADED)
     if per_eye and free_days and day <= min(given, default=history.conversion) < np.inf:
         free_days += (day - 1,)
     return History(free_days, np.inf, day - 1)
@@ -82,11 +120,64 @@ def as_known_before(history: History, day: float, visits: Visits, *, per_eye: bo
 
 def from_intermediate_amd(history: History, visits: Visits) -> History:
     """An eye with early or no AMD enters at its first worse grade. Without one it is ungraded."""
-    graded = [v for v in visits if pd.notna(v.diagnosis) and v.date <= history.end]
+    graded = [v for v in visits if v.diagnosis and v.date <= history.end]
     if not graded or graded[0].diagnosis not in MILDER:
         return history
     entry = min([history.conversion, *(v.date for v in graded if v.diagnosis not in MILDER)])
     return replace(history, entry=entry) if entry < np.inf else replace(history, free_days=())
+
+
+def stages_of(visits: Visits, settings: TableParams, *, whole_eyes: bool = False) -> Stages:
+    """When the eye is first known to have had each stage.
+
+    Args:
+        whole_eyes: The sheet grades whole eyes, so each visit of a graded eye counts as graded.
+    """
+    graded = [visit.date for visit in visits if visit.diagnosis]
+    if whole_eyes and _is_graded(visits):
+        graded.append(visits[0].date)
+    namd = [visit.date for visit in visits if visit.diagnosis == "nAMD"]
+    namd += _given(visits, "conversion_date")
+    if settings.injection_without_namd != "censored":
+        namd += _given(visits, "first_injection")
+    atrophy = [visit.date for visit in visits if visit.diagnosis == "GA"]
+    days = graded, atrophy, namd
+    return {stage: min(own, default=np.inf) for stage, own in zip(STAGES, days, strict=True)}
+
+
+def fellow_eye(rows: pd.DataFrame, settings: TableParams, *, has_graded_column: bool) -> pd.Series:
+    """For each row, the stage that the other eye had reached by that day, or None.
+
+    Visits with no diagnosis count as dry for all graded eyes of a sheet, or for none. Otherwise
+    "dry" or a blank would tell the model whether the other eye is going to convert.
+    """
+    by_visit = (rows["diagnosis"].dropna() != "nAMD").any()
+    by_eye = rows["graded"].eq("yes").any() or rows[LAST_GRADED].notna().any()
+    whole_eyes = bool(by_eye or (has_graded_column and not by_visit))
+    stages = {
+        (patient, OTHER_EYE[eye]): stages_of(visits, settings, whole_eyes=whole_eyes)
+        for (patient, eye), visits in visits_by_eye(rows).items()
+    }
+    reached = [
+        [stage for stage, since in stages.get((patient, eye), {}).items() if since <= day]
+        for patient, eye, day in zip(
+            rows["patient"], rows["eye"], day_numbers(rows["date"]), strict=True
+        )
+    ]
+    return pd.Series([own[-1] if own else None for own in reached], rows.index, dtype=object)
+
+
+def _is_graded(visits: Visits) -> bool:
+    """Whether anything shows that the eye was graded at its first visit or later."""
+    if "no" in _given(visits, "graded"):
+        return False
+    if last := _given(visits, LAST_GRADED):
+        return bool(visits[0].date <= last[0])
+    return any(_given(visits, name) for name in ("graded", "diagnosis", *EYE_DATES))
+
+
+def _given(visits: Visits, column: str) -> list[Any]:
+    return [value for visit in visits if (value := getattr(visit, column)) is not None]
 
 
 def _before(days: tuple[float, ...], end: float) -> tuple[float, ...]:
@@ -98,20 +189,20 @@ def _until_namd(visits: Visits, settings: TableParams, findings: Findings) -> Hi
     stated_row, stated = _one_value(visits, "conversion_date", findings, np.inf)
     injection_row, injection = _one_value(visits, "first_injection", findings, np.inf)
     graded_row, graded = _one_value(visits, "graded", findings, None)
-    _, last = _one_value(visits, LAST, findings, np.inf)
-    dry = [visit for visit in visits if pd.notna(visit.diagnosis) and visit.diagnosis != "nAMD"]
+    _, last = _one_value(visits, LAST_GRADED, findings, np.inf)
+    dry = [visit for visit in visits if visit.diagnosis and visit.diagnosis != "nAMD"]
     namd = [visit for visit in visits if visit.diagnosis == "nAMD"]
 
     conversion, source = stated, f"the conversion_date of row {stated_row}"
     if namd and namd[0].date <= stated:
-        conversion, source = namd[0].date, f"the nAMD of row {namd[0].Index}"
+        conversion, source = namd[0].date, f"the nAMD of row {namd[0].row}"
     if conversion + window < stated < np.inf:
         findings.problem(stated_row, f"conversion_date is later than {source}. Correct one.")
     for visit in dry:
         # A neovascular eye may well get atrophy too.
         if visit.date >= conversion and visit.diagnosis != "GA":
             findings.problem(
-                visit.Index,
+                visit.row,
                 f"{visit.diagnosis} after {source}. Correct the grade or the date; "
                 "an eye that is dry after treatment is still nAMD.",
             )
@@ -163,7 +254,7 @@ def _with_conversion_visit(
     The best has a scan, was not yet treated, and is the nearest; of two such, the earlier.
     """
     visit = min(
-        near, key=lambda v: (pd.isna(v.scan), v.date > injection, abs(v.date - history.conversion))
+        near, key=lambda v: (v.scan is None, v.date > injection, abs(v.date - history.conversion))
     )
     moved = visit.date != history.conversion or (
         stated not in (visit.date, np.inf) and not history.dated_by_injection
@@ -172,8 +263,8 @@ def _with_conversion_visit(
         history,
         conversion=visit.date,
         end=visit.date,
-        moved_row=visit.Index if moved else None,
-        spare_rows=tuple(other.Index for other in near if other.date != visit.date),
+        moved_row=visit.row if moved else None,
+        near_rows=tuple(other.row for other in near if other.date != visit.date),
     )
 
 
@@ -181,7 +272,7 @@ def _one_value(
     visits: Visits, column: str, findings: Findings, default: Any
 ) -> tuple[int | None, Any]:
     """A value of the eye as a whole, which may stand on any of its rows, and its first row."""
-    given = [(v.Index, getattr(v, column)) for v in visits if pd.notna(getattr(v, column))]
+    given = [(v.row, getattr(v, column)) for v in visits if getattr(v, column) is not None]
     for row, value in given[1:]:
         if value != given[0][1]:
             findings.problem(

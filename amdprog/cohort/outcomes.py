@@ -6,19 +6,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from amdprog.cohort.diagnoses import DRY_SETTING, MILDER, dry_note
-from amdprog.cohort.fellow_eye import of_each_row, stage_dates
-from amdprog.cohort.history import Visits, as_known_before, from_intermediate_amd, history_of
+from amdprog.cohort.cells import DRY_SETTING, MILDER, dry_note
+from amdprog.cohort.history import (
+    STAGES,
+    as_known_before,
+    day_numbers,
+    from_intermediate_amd,
+    history_of,
+    stages_of,
+    visits_by_eye,
+)
 from amdprog.cohort.keys import look_alike_key
 from amdprog.cohort.problems import Findings, count
-from amdprog.cohort.sheet import EYE_DATES, LAST, OUTCOME_DATES
+from amdprog.cohort.sheet import EYE_DATES, LAST_GRADED
 from amdprog.params import DAYS_PER_MONTH, Event, TableParams
 
 MIN_DETECTION_EYES = 5
 _HISTORY = {
     **dict.fromkeys(("first_visit", "entry", "last_free", "conversion", "end"), float),
+    **dict.fromkeys(STAGES, float),
     "grade": object,
-    **dict.fromkeys(("injected", "moved", "spare"), bool),
+    **dict.fromkeys(("injected", "moved", "near"), bool),
 }
 _TOO_LATE = {
     "nAMD": "after the eye's first nAMD visit or injection",
@@ -62,14 +70,13 @@ def add_outcomes(
 
     Args:
         table: Indexed by row, with no blank patient, eye or date.
-        test_from: Patients who were first seen before this day lose all that came from then on.
+        test_from: Patients who were first scanned before this day lose all that came from then on.
+            The others lose the visits before it, none of which has a scan to train on.
     """
-    days = table.assign(**{name: _days(table[name]) for name in ("date", *OUTCOME_DATES)})
-    day, cut = days["date"], _cut_days(days, test_from)
-    own = _histories(days.assign(cut=cut), settings, findings, event)
-    death = _death_days(days, findings)
-    atrophy = day.where(table["diagnosis"] == "GA").groupby([table["patient"], table["eye"]])
-    table = table.assign(atrophic=day >= atrophy.transform("min"))
+    day, cut = day_numbers(table["date"]), _cut_days(table, settings, event, test_from)
+    own = _histories(table, cut, settings, findings, event)
+    death = _death_days(table, findings)
+    table = table.assign(atrophic=day >= own["GA"])
     diagnosis = (
         table["diagnosis"]
         .mask(table["diagnosis"].isna() & (day <= own["last_free"]), "iAMD")
@@ -88,15 +95,18 @@ def add_outcomes(
     findings.note(
         f"Taken as the conversion visit, as it is {near}", _rows(own["moved"]), every=True
     )
-    findings.note(f"Left out, as a second visit {near}", _rows(own["spare"]), every=True)
+    findings.note(f"Left out, as a second visit {near}", _rows(own["near"]), every=True)
     soon = (own["conversion"] - day).between(1, settings.conversion_window_days)
     findings.note(
         f"Check the grade. Kept as iAMD, as graded, although it is {near}",
-        _rows(soon & ~own["spare"] & (diagnosis == "iAMD")),
+        _rows(soon & ~own["near"] & (diagnosis == "iAMD")),
         every=True,
     )
-    kept = ~own["spare"]
+    kept = ~own["near"]
+    first_tested = (pd.Timestamp(test_from) - pd.Timestamp(0)).days if test_from else -np.inf
     reasons = {
+        "before split.test_from, for a patient whose scans begin after it. It still counts as a "
+        "fellow eye": np.isinf(cut) & (day < first_tested),
         "after split.test_from, for a patient who was first seen before it": day >= cut,
         "the eye converted or was treated before its first visit. It still counts as a fellow "
         "eye": own["end"] < own["first_visit"],
@@ -119,79 +129,82 @@ def states_on_the_day(
 
     The columns are those that `read_listed_scans` describes.
     """
-    days = table.assign(**{name: _days(table[name]) for name in ("date", *OUTCOME_DATES)})
     contradictions = Findings()
-    day, own = days["date"], _histories(days.assign(cut=np.inf), settings, contradictions, event)
-    since = of_each_row(stage_dates(table, settings), table["patient"], table["eye"])
-    late = ["GA", "nAMD"] if event == "late" else [event]
-    # An eye that converted before its first visit has no follow-up, and so no conversion in it.
-    first = pd.concat([own["conversion"], *(_days(since[name]) for name in late)], axis=1)
-    event_day = first.min(axis=1)
+    day, never = day_numbers(table["date"]), pd.Series(np.inf, table.index)
+    own = _histories(table, never, settings, contradictions, event)
     # An eye that has had nAMD keeps it, whatever else is wrong with its grades.
-    findings.problems += [p for p in contradictions.problems if pd.isna(since["nAMD"][p.row])]
-    converted = (day >= event_day) | own["spare"]
-    ended = (day > own["end"]) | (table["date"] >= since["nAMD"])
-    graded = table["diagnosis"].notna()
-    eyes = [table["patient"], table["eye"]]
-    worse = day.where(graded & ~table["diagnosis"].isin(MILDER)).groupby(eyes).transform("min")
-    milder = day.where(table["diagnosis"].isin(MILDER)).groupby(eyes).transform("min")
+    findings.problems += [p for p in contradictions.problems if np.isinf(own["nAMD"][p.row])]
+    # An eye that converted before its first visit has no follow-up, and so no conversion in it.
+    stages = ["GA", "nAMD"] if event == "late" else [event]
+    event_day = own[["conversion", *stages]].min(axis="columns")
+    converted = (day >= event_day) | own["near"]
+    ended = (day > own["end"]) | (day >= own["nAMD"])
+    eyes, is_milder = [table["patient"], table["eye"]], table["diagnosis"].isin(MILDER)
+    milder = day.where(is_milder).groupby(eyes).transform("min")
+    worse = day.where(table["diagnosis"].notna() & ~is_milder).groupby(eyes).transform("min")
     return pd.DataFrame(
         {
             "converted": converted,
             "no_forecast": np.where(ended & ~converted, _ENDED, None),
             "note": np.where((day >= milder) & ~(day >= worse) & ~converted, _NOT_YET, None),
             "event_date": pd.to_datetime(event_day.where(np.isfinite(event_day)), unit="D"),
-            "death_date": pd.to_datetime(_death_days(days, findings), unit="D"),
+            "death_date": pd.to_datetime(_death_days(table, findings), unit="D"),
         },
         table.index,
     )
-
-
-def _days(dates: pd.Series) -> pd.Series:
-    return (dates - pd.Timestamp(0)).dt.days.astype(float)
 
 
 def _rows(chosen: pd.Series) -> pd.Index:
     return chosen.index[chosen]
 
 
-def _cut_days(days: pd.DataFrame, test_from: datetime.date | None) -> pd.Series:
-    """For each row, the day from which nothing about its patient may be known."""
-    day = (pd.Timestamp(test_from) - pd.Timestamp(0)).days if test_from else np.inf
-    first_seen = days["date"].groupby(days["patient"].map(look_alike_key)).transform("min")
-    return pd.Series(np.where(first_seen < day, day, np.inf), days.index)
+def _cut_days(
+    table: pd.DataFrame, settings: TableParams, event: Event, test_from: datetime.date | None
+) -> pd.Series:
+    """For each row, the day from which nothing about its patient may be known.
+
+    A patient is first seen at their first scan that could be trained on. An older row of a treated
+    fellow eye must not keep the patients at highest risk out of the test.
+    """
+    never = pd.Series(np.inf, table.index)
+    if test_from is None:
+        return never
+    day, people = day_numbers(table["date"]), table["patient"].map(look_alike_key)
+    followed = day <= _histories(table, never, settings, Findings(), event)["end"]
+    first_scan = day.where(followed & table["scan"].notna()).groupby(people).transform("min")
+    first_seen = first_scan.fillna(day.groupby(people).transform("min"))
+    cut = (pd.Timestamp(test_from) - pd.Timestamp(0)).days
+    return never.mask(first_seen < cut, cut)
 
 
 def _histories(
-    days: pd.DataFrame, settings: TableParams, findings: Findings, event: Event
+    table: pd.DataFrame, cut: pd.Series, settings: TableParams, findings: Findings, event: Event
 ) -> pd.DataFrame:
-    """The history of each row's eye."""
-    eyes: dict[tuple[str, str], Visits] = {}
-    for visit in days.sort_values("date", kind="stable").itertuples():
-        eyes.setdefault((visit.patient, visit.eye), []).append(visit)
-    per_eye = bool(days[LAST].notna().any())
+    """The history of each row's eye, as known before the row's `cut`, and its stages."""
+    per_eye = bool(table[LAST_GRADED].notna().any())
     rows = {}
-    for visits in eyes.values():
+    for visits in visits_by_eye(table).values():
         eye = history_of(visits, event, settings, findings)
-        if visits[0].cut < np.inf:
-            eye = as_known_before(eye, visits[0].cut, visits, per_eye=per_eye)
+        if (day := cut[visits[0].row]) < np.inf:
+            eye = as_known_before(eye, day, visits, per_eye=per_eye)
         eye = from_intermediate_amd(eye, visits)
         landmarks = visits[0].date, eye.entry, eye.last_free, eye.conversion, eye.end
-        for row in (visit.Index for visit in visits):
-            flags = eye.dated_by_injection, row == eye.moved_row, row in eye.spare_rows
-            rows[row] = (*landmarks, eye.grade, *flags)
-    table = pd.DataFrame([rows[row] for row in days.index], days.index, list(_HISTORY))
-    return table.astype(_HISTORY)
+        stages = stages_of(visits, settings).values()
+        for row in (visit.row for visit in visits):
+            flags = eye.dated_by_injection, row == eye.moved_row, row in eye.near_rows
+            rows[row] = (*landmarks, *stages, eye.grade, *flags)
+    histories = pd.DataFrame([rows[row] for row in table.index], table.index, list(_HISTORY))
+    return histories.astype(_HISTORY)
 
 
-def _death_days(days: pd.DataFrame, findings: Findings) -> pd.Series:
+def _death_days(table: pd.DataFrame, findings: Findings) -> pd.Series:
     """The day of death of each row's patient, which may stand on any of their rows."""
-    given = days["death_date"]
-    death = given.groupby(days["patient"]).transform("first")
+    given = day_numbers(table["death_date"])
+    death = given.groupby(table["patient"]).transform("first")
     for row in _rows(given.notna() & (given != death)):
         findings.problem(row, "death_date differs between the patient's rows. Give one value.")
-    for name in ("date", *EYE_DATES, LAST):
-        for row in _rows(days[name] > death):
+    for name in ("date", *EYE_DATES, LAST_GRADED):
+        for row in _rows(day_numbers(table[name]) > death):
             findings.problem(row, f"{name} is after the patient's death_date. Correct one.")
     return death
 

@@ -8,8 +8,8 @@ from string import digits
 
 import pandas as pd
 
+from amdprog.cohort.keys import report_header_ids
 from amdprog.cohort.paths import why_missing
-from amdprog.cohort.people import report_header_ids
 from amdprog.cohort.problems import Findings, setting
 from amdprog.errors import InputError
 from amdprog.params import TableParams

@@ -14,8 +14,8 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from amdprog.cohort.groups import group_of_patient
-from amdprog.cohort.keys import look_alike_key
+from amdprog.cohort.cells import UNKNOWN
+from amdprog.cohort.keys import look_alike_key, patient_key
 from amdprog.cohort.pairs import visit_pairs
 from amdprog.cohort.problems import setting
 from amdprog.errors import InputError
@@ -308,3 +308,15 @@ def _require_events(converters: int, others: int, settings: SplitParams) -> None
             f"{needed} who do not, and {where} there are {converters} and {others}. "
             f"{remedy}{fewer if min(converters, others) >= 3 else ''}."
         )
+
+
+def group_of_visit(visits: pd.DataFrame, by: str) -> pd.Series:
+    """Each visit's site or scanner in one spelling, or NaN."""
+    names = visits[by].astype(object).map(patient_key, na_action="ignore").astype(object)
+    return names.mask(names.isin(UNKNOWN))
+
+
+def group_of_patient(visits: pd.DataFrame, by: str) -> pd.Series:
+    """For each visit, its patient's only site or scanner. NaN if they have several, or none."""
+    names = group_of_visit(visits, by).groupby(visits["patient"].map(look_alike_key))
+    return names.transform("first").where(names.transform("nunique") == 1).astype(object)

@@ -7,24 +7,25 @@ from pathlib import Path
 import pandas as pd
 
 from amdprog.cohort import cells
-from amdprog.cohort.covariates import find_covariates, with_covariates
+from amdprog.cohort.cells import is_only_dry, with_codes_replaced
+from amdprog.cohort.covariates import find_covariates, undated_conversions, with_covariates
 from amdprog.cohort.dates import (
     has_time_zone,
     parse_dates,
     without_placeholder_visits,
     without_placeholders,
 )
-from amdprog.cohort.diagnoses import decoded, is_only_dry
-from amdprog.cohort.fellow_eye import fellow_eye
-from amdprog.cohort.keys import parse_keys, report_repeats, with_one_spelling
+from amdprog.cohort.history import fellow_eye
+from amdprog.cohort.keys import parse_keys, report_repeats, report_shared_ids, with_one_spelling
 from amdprog.cohort.outcomes import add_outcomes, states_on_the_day
 from amdprog.cohort.paths import locate_column
-from amdprog.cohort.people import report_shared_ids
 from amdprog.cohort.problems import Findings, Problem, refuse
 from amdprog.cohort.sheet import (
+    EYE_DATES,
+    GRADE_DATE,
     KEYS,
-    LAST,
-    LAST_NAMES,
+    LAST_GRADED,
+    LAST_GRADED_NAMES,
     OUTCOME_DATES,
     mapping_hint,
     read_sheet,
@@ -51,10 +52,10 @@ _WORDS: dict[str, Callable[[str], str]] = {
     "series": str,
 }
 _PATHS = ["scan", "layers"]
-KNOWN = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
+COLUMNS = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
 _OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS]
 _REPEATED = "Another row has the same patient, eye and date."
-_COLUMNS = [
+_OF_A_VISIT = [
     *("row", *KEYS, "scan", "diagnosis", "graded", "t_minus", "t_plus", "age", "sex", "site"),
     *("scanner", "axial_um", "lateral_um", "bscan_um", "layers", "series", "same_person"),
     *("fellow_eye", "t_death"),
@@ -95,8 +96,8 @@ def read_listed_scans(
     findings = Findings()
     sheet = _with_last_graded(read_sheet(path, settings, findings, ["scan"]))
     refuse(path, findings.in_order())
-    columns = find_covariates(path, sheet, covariates, settings, KNOWN, required=False)
-    _check_used(path, sheet, settings, [*KNOWN, *columns.values()])
+    columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=False)
+    _check_used(path, sheet, settings, [*COLUMNS, *columns.values()])
     rows = _parse_sheet(path, sheet, columns, settings, findings)
     listed = ~sheet["scan"].map(cells.is_blank)
     _refuse_unplaced(path, sheet, listed, settings)
@@ -158,8 +159,8 @@ def parse_rows(
     an error if they are `required`.
     """
     sheet = _with_last_graded(read_sheet(path, settings, findings))
-    columns = find_covariates(path, sheet, covariates, settings, KNOWN, required=required)
-    used = [*KNOWN, *columns.values()]
+    columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=required)
+    used = [*COLUMNS, *columns.values()]
     check_columns(path, sheet, settings, used)
     _check_grades(sheet, findings)
     if unused := [name for name in sheet if name not in used]:
@@ -175,16 +176,37 @@ def _parse_sheet(
     findings: Findings,
 ) -> pd.DataFrame:
     rows = _parse_cells(path, sheet, settings, findings)
-    rows["grades_eyes"] = "graded" in sheet or LAST in sheet
-    rows["fellow_eye"] = fellow_eye(rows, settings)
+    has_graded_column = "graded" in sheet or LAST_GRADED in sheet
+    rows["fellow_eye"] = fellow_eye(rows, settings, has_graded_column=has_graded_column)
+    _report_undated(
+        rows, sheet.loc[:, ~sheet.columns.isin([*COLUMNS, GRADE_DATE, *columns.values()])], findings
+    )
     return with_covariates(rows, sheet, columns, findings)
 
 
 def _with_last_graded(sheet: pd.DataFrame) -> pd.DataFrame:
     """Only with a row for each eye is a column such as "Last visit" the end of follow-up."""
-    theirs = list(filter(LAST_NAMES.fullmatch, sheet.columns))
+    theirs = list(filter(LAST_GRADED_NAMES.fullmatch, sheet.columns))
     per_eye = "conversion_date" in sheet and not sheet.duplicated(KEYS[:2]).any()
-    return sheet.rename(columns={theirs[0]: LAST}) if per_eye and len(theirs) == 1 else sheet
+    return sheet.rename(columns={theirs[0]: LAST_GRADED}) if per_eye and len(theirs) == 1 else sheet
+
+
+def _report_undated(rows: pd.DataFrame, unread: pd.DataFrame, findings: Findings) -> None:
+    """Where the sheet grades whole eyes, a conversion with no date would count as none."""
+    if rows["conversion_date"].isna().all():
+        return
+    eyes = rows["patient"] + " " + rows["eye"]
+    has = rows[["diagnosis", LAST_GRADED, *EYE_DATES]].notna().groupby(eyes).any()
+    dated = has[EYE_DATES].any(axis="columns") | rows["diagnosis"].eq("nAMD").groupby(eyes).any()
+    ungraded = rows["graded"].eq("no").groupby(eyes).any()
+    by_visit = has["diagnosis"] & ~has[LAST_GRADED]
+    for row, mark in undated_conversions(unread, eyes, dated[~ungraded]).items():
+        if not by_visit[eyes[row]]:
+            findings.problem(
+                row,
+                f"has {mark}, like the eyes that converted, but no conversion_date. Add the date, "
+                "or set graded to no. If the column says nothing about conversion, remove it.",
+            )
 
 
 def _covariates(rows: pd.DataFrame) -> list[str]:
@@ -200,9 +222,9 @@ def report_half_spacing(rows: pd.DataFrame, findings: Findings) -> None:
 def _parse_cells(
     path: Path, sheet: pd.DataFrame, settings: TableParams, findings: Findings
 ) -> pd.DataFrame:
-    sheet = sheet.loc[:, sheet.columns.isin(KNOWN)].reindex(columns=KNOWN, fill_value="")
+    sheet = sheet.loc[:, sheet.columns.isin(COLUMNS)].reindex(columns=COLUMNS, fill_value="")
     sheet = sheet.assign(**{n: cells.without_formula_errors(sheet[n], findings) for n in sheet})
-    sheet["diagnosis"] = decoded(sheet["diagnosis"], settings)
+    sheet["diagnosis"] = with_codes_replaced(sheet["diagnosis"], settings)
     folder = path.parent.resolve()
     table = parse_keys(sheet, settings, findings)
     for name, parse in _WORDS.items():
@@ -237,7 +259,7 @@ def follow_eyes(
     visits = add_outcomes(rows, settings, findings, event, test_from)
     report_repeats(visits, findings)
     visits = visits.reset_index().sort_values([*KEYS, "row"], ignore_index=True)
-    return visits[[*_COLUMNS, *_covariates(visits)]]
+    return visits[[*_OF_A_VISIT, *_covariates(visits)]]
 
 
 def check_columns(path: Path, sheet: pd.DataFrame, settings: TableParams, used: list[str]) -> None:
@@ -245,7 +267,7 @@ def check_columns(path: Path, sheet: pd.DataFrame, settings: TableParams, used: 
     for ours, theirs in settings.columns.items():
         if ours not in used:
             raise InputError(
-                f"{path}: cannot map {theirs!r} to '{ours}'. Our columns are {', '.join(KNOWN)}, "
+                f"{path}: cannot map {theirs!r} to '{ours}'. Our columns are {', '.join(COLUMNS)}, "
                 "and those in data.covariates."
             )
     _check_used(path, sheet, settings, used)
@@ -267,7 +289,7 @@ def _check_grades(sheet: pd.DataFrame, findings: Findings) -> None:
             "no column for diagnosis, nor for conversion_date. "
             f"Add one, or map its name with {mapping_hint('diagnosis')}.",
         )
-    grades = [cell for name in ("diagnosis", "graded", LAST) for cell in sheet.get(name, ())]
+    grades = [cell for name in ("diagnosis", "graded", LAST_GRADED) for cell in sheet.get(name, ())]
     no_grades = all(map(cells.is_blank, grades))
     if "conversion_date" in sheet and no_grades:
         findings.problem(

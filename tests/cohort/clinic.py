@@ -4,7 +4,7 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
-from amdprog.cohort.index.table import index_visits
+from amdprog.cohort.index import index_visits
 from amdprog.params import TableParams
 from amdprog.scans.write import write_nrrd
 from tests.cohort.sheets import small_scan, write
@@ -27,7 +27,7 @@ class Clinic:
     def grade(self, *lines):
         write(self.folder, *lines, name="grades.csv")
 
-    def index(self, pattern="{patient}/{eye}/{date}", within=7, **settings):
+    def index(self, pattern="{patient}/{eye}/{date}", within=7, keep=(), **settings):
         grades = next(self.folder.glob("grades.*"), None)
         return index_visits(
             self.folder / "exports",
@@ -36,6 +36,7 @@ class Clinic:
             pattern=pattern,
             grades=grades,
             within_days=within,
+            keep=keep,
         ).report
 
     def rows(self, columns="patient date diagnosis"):
@@ -49,3 +50,7 @@ class Clinic:
             assert old in text
             text = text.replace(old, new)
         self.table.write_text(text, encoding="utf-8")
+
+    def delete(self, start):
+        lines = self.table.read_text().splitlines(keepends=True)
+        self.table.write_text("".join(line for line in lines if not line.startswith(start)))

@@ -6,8 +6,7 @@ import pytest
 from PIL import Image
 
 from amdprog.cohort import scan_checks
-from amdprog.cohort.checks import check_cohort, load_cohort
-from amdprog.cohort.summary import Summary
+from amdprog.cohort.checks import Summary, check_cohort, load_cohort
 from amdprog.errors import InputError
 from amdprog.params import SplitParams, TableParams
 from amdprog.scans.write import write_nrrd, write_vol
@@ -221,3 +220,18 @@ def test_one_kind_of_problem_is_one_line(tmp_path):
     assert scans.startswith("  row 2: no scan")
     assert scans.endswith("The same in 20 more rows: 3-6, 8-23.")
     assert grades.endswith('Other rows have "it\'s dry". The same in 2 more rows: 12, 14.')
+
+
+@pytest.mark.parametrize(
+    ("cell", "problems"),
+    [
+        ("2020-01-14T23:00:00.000Z", 0),
+        ("2020-01-16 02:00:00 UTC", 0),
+        ("2020-01-14T18:00-05:00", 0),
+        ("2020-01-13T23:00:00Z", 1),
+        ("2020-01-14T23:00:00", 1),
+    ],
+)
+def test_a_timestamp_with_a_zone_may_be_one_day_off(tmp_path, rows, cell, problems):
+    rows[0][2] = cell
+    assert len(check_cohort(write_rows(tmp_path, rows), *SETTINGS).problems) == problems

@@ -8,6 +8,7 @@ from amdprog.cohort.visits import read_visits
 from amdprog.errors import InputError
 from amdprog.params import TableParams
 from tests.cohort.clinic import PER_VISIT
+from tests.cohort.sheets import read
 
 YEAR = "20200115", "20200415", "20200715", "20201015"
 
@@ -25,7 +26,7 @@ def test_each_scan_takes_the_nearest_grade_within_the_window(clinic):
     ):
         book.active.append(row)
     book.save(clinic.folder / "grades.xlsx")
-    report = clinic.index()
+    report = clinic.index(keep=["Sphere"])
     assert clinic.rows("patient date diagnosis date_in_grades sphere") == [
         "007 2020-01-15 iAMD 2020-01-22 -1.5",
         "007 2020-04-15 - - -",
@@ -34,7 +35,7 @@ def test_each_scan_takes_the_nearest_grade_within_the_window(clinic):
         "007 2020-07-15 nAMD 2020-07-17 -",
         "007 2020-10-15 - - -",
     ]
-    assert report.notes[0].endswith("birth dates: first_name, gd.")
+    assert report.notes[0].endswith("--keep: first_name, gd.")
     assert report.lists[join.UNGRADED] == ["007 OD: 2020-04-15, 2020-10-15"]
     assert report.lists[join.UNUSED] == ["8 OD: row 6"]
     assert len(report.lists[join.UNSCANNED]) == 2
@@ -131,3 +132,71 @@ def test_grades_that_cannot_be_joined_are_refused(clinic, lines, cause):
     with pytest.raises(InputError, match=cause):
         clinic.index()
     assert not clinic.table.exists()
+
+
+def test_only_columns_that_are_read_or_asked_for_are_copied(clinic):
+    clinic.scan("A/OD/20200115")
+    clinic.grade(
+        PER_VISIT + ",Gender,Smoker,Wohnort,Ref 2,Surname",
+        "A,OD,2020-01-15,iAMD,F,yes,secret,secret,secret",
+    )
+    assert clinic.index().notes[0].endswith("--keep: smoker, wohnort, ref_2, surname.")
+    for keep in (["smoker"], []):
+        clinic.index(keep=keep)
+        assert clinic.rows("sex smoker") == ["F yes"]
+    assert not any("secret" in path.read_text() for path in clinic.folder.glob("visits.*"))
+    for name, cause in (("Surname", "never stores"), ("BMI", "has no column 'BMI'")):
+        with pytest.raises(InputError, match=cause):
+            clinic.index(keep=[name])
+
+
+@pytest.mark.parametrize(
+    ("title", "undated", "dated", "never"),
+    [
+        ("Converted (Y/N)", "Y", "yes", "N"),
+        ("Wet AMD", "x", "x", ""),
+        ("Ereignis", "ja", "Ja", "nein"),
+        ("Code", "2", "2", "1"),
+        ("Censored", "0", "0", "1"),
+        ("Course", "converted - date unknown", "converted", "stable"),
+        ("Final", "CNV", "wet AMD", "dry"),
+        ("Injections", "12", "7", "0"),
+        ("Referred", "2020-05-01", "2020-04-16", ""),
+    ],
+)
+def test_a_conversion_with_no_date_shows_in_any_column(clinic, title, undated, dated, never):
+    clinic.scan(*(f"{patient}/OD/{YEAR[0]}" for patient in "ABC"))
+    rows = f"A,OD,{undated},", f"B,OD,{dated},2020-04-15", f"C,OD,{never},"
+    clinic.grade(f"patient,eye,{title},conversion_date", *rows)
+    (doubt,) = clinic.index().lists[join.AMBIGUOUS]
+    assert doubt.startswith("A OD: row 2 has")
+    assert clinic.rows("patient diagnosis") == ["A -", "B iAMD", "B nAMD", "C iAMD"]
+
+    header = f"patient,eye,{title},conversion_date,date,graded"
+    with pytest.raises(InputError, match=r"(?s)1 problem.*row 2: has .*no conversion_date"):
+        read(clinic.folder, header, *(f"{row},2020-01-15,yes" for row in rows))
+
+
+def test_a_risk_factor_is_no_sign_of_a_conversion(clinic):
+    clinic.scan("0/OD/20200115")
+    rows = [
+        f"{n},OD,{'2021-01-01' if n < 12 else ''},{int(n < 12 or n % 2)},{60 + n % 7},{n % 3}"
+        for n in range(60)
+    ]
+    clinic.grade("patient,eye,conversion_date,drusen,letters,grader", *rows)
+    assert join.AMBIGUOUS not in clinic.index().lists
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["conversion_date,first_injection", "A,OD,,", "A,OS,,2019-05-01"],
+        ["date,graded,conversion_date", "A,OD,2020-01-15,yes,", "A,OS,2020-01-15,,2019-05-01"],
+    ],
+)
+def test_a_fellow_eye_s_conversion_is_kept_in_whatever_column(clinic, lines):
+    clinic.scan("A/OD/20200115")
+    clinic.grade(f"patient,eye,{lines[0]}", *lines[1:])
+    clinic.index()
+    assert clinic.rows("eye date") == ["OD 2020-01-15", "OS 2019-05-01"]
+    assert read_visits(clinic.table, TableParams()).loc[0, "fellow_eye"] == "nAMD"

@@ -1,10 +1,12 @@
 import datetime
+import os
+import sys
 from dataclasses import replace
 
 import pytest
 
+from amdprog.cohort.index import index_visits
 from amdprog.cohort.index.pattern import PathPattern
-from amdprog.cohort.index.table import index_visits
 from amdprog.errors import InputError
 from amdprog.params import TableParams
 from amdprog.scans.scan import Spacing
@@ -50,11 +52,16 @@ def test_every_file_is_listed_or_named_or_counted(tmp_path):
         ("{date}", "18-01-11.vol", None),
         ("{date:YYYYMMDD}", "2018111.vol", None),
         ("{patient}/{eye}", "007/OU/v.vol", None),
+        ("{site}_{patient}_{eye}", "St_Mary_7_OD.vol", "St Mary_7 OD | St_Mary 7 OD"),
+        ("*_{date}*", "a_19410203_20180111.vol", "1941-02-03 | 2018-01-11"),
+        ("*_{eye}_*", "a_R_L_R_b.vol", "OD | OS"),
+        ("*_{eye}_*", "a_R_OD_b.vol", "OD"),
+        ("*{date}*", "a_2018_01_11_0930.vol", "2018-01-11"),
     ],
 )
 def test_what_a_pattern_reads(tmp_path, pattern, path, expected):
     found = PathPattern(pattern).read([tmp_path / path], tmp_path, None).get(tmp_path / path)
-    assert (found and " ".join(found.values())) == expected
+    assert (found and " | ".join(" ".join(cells.values()) for cells in found)) == expected
 
 
 @pytest.mark.parametrize(
@@ -106,3 +113,20 @@ def test_one_raster_of_a_day_is_chosen_and_the_choice_holds(clinic):
     for _ in range(2):
         clinic.index()
         assert clinic.rows("scan") == ["exports/7/OD/20200115/wide.nrrd"]
+
+
+def test_a_path_that_fits_in_two_ways_is_skipped_unless_its_header_tells(clinic):
+    clinic.scan("B_cube/OD/20200115", "A_1_cube/OD/20200115")
+    clinic.scan("A_2_cube/OD/20200115", patient_id="A-2")
+    (line,) = clinic.index("{patient}_*/{eye}/{date}").skipped
+    assert "ambiguous, as it fits --pattern in two ways: the patient may be 'A' or 'A_1'" in line
+    assert clinic.rows("patient") == ["A_2", "B"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such name")
+def test_a_name_that_is_not_utf8_is_named_and_skipped(clinic):
+    clinic.scan("A/OD/20200115", "B/OD/20200115")
+    (clinic.folder / "exports/B").rename(clinic.folder / "exports" / os.fsdecode(b"M\xe4nn"))
+    (line,) = clinic.index().skipped
+    assert r"M\xe4nn/OD/20200115/v.nrrd: its name is not valid UTF-8" in line
+    assert clinic.rows("patient") == ["A"]

@@ -1,11 +1,13 @@
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from amdprog.cohort.index import table, update
+from amdprog.cohort import index
+from amdprog.cohort.index import update
 from amdprog.errors import InputError
-from tests.cohort.clinic import PER_VISIT
+from tests.cohort.clinic import PER_VISIT, Clinic
 
 GRADES = [
     PER_VISIT + ",va",
@@ -21,17 +23,12 @@ GRADES = [
 def clinic(clinic):
     clinic.scan("007/OD/20200102", "007/OD/20200702", "008/OD/20200102", "008/OD/20200702")
     clinic.grade(*GRADES)
-    clinic.index()
+    clinic.index(keep=["VA"])
     return clinic
 
 
 def files(clinic):
     return {path: path.read_bytes() for path in clinic.folder.glob("*.*")}
-
-
-def delete(clinic, start):
-    lines = clinic.table.read_text().splitlines(keepends=True)
-    clinic.table.write_text("".join(line for line in lines if not line.startswith(start)))
 
 
 def test_a_second_run_changes_nothing(clinic):
@@ -46,7 +43,7 @@ def test_new_scans_and_grades_come_in_and_edits_stay(clinic):
         ("2020-04-03,\n", "2020-04-03,,'=blurred\n"),
         ("008/OD/20200702/v.nrrd,nAMD", "008/OD/20200702/v.nrrd,"),
     )
-    delete(clinic, "008,OD,2020-01-02")
+    clinic.delete("008,OD,2020-01-02")
     clinic.scan("007/OD/20200401", "007/OD/20201001")
     clinic.grade(*GRADES[:3], "7,OD,2020-07-03,nAMD,", *GRADES[4:], "7,OD,2020-10-02,nAMD,")
     assert len(clinic.index().lists[update.CHANGED]) == 2
@@ -128,7 +125,7 @@ def test_a_run_that_fails_loses_nothing(clinic, monkeypatch):
 
     clinic.scan("007/OD/20201001")
     with monkeypatch.context() as patch:
-        patch.setattr(table, "write_text", locked)
+        patch.setattr(index, "write_text", locked)
         with pytest.raises(InputError, match="cannot be written"):
             clinic.index()
     clinic.index()
@@ -139,3 +136,39 @@ def test_a_run_that_fails_loses_nothing(clinic, monkeypatch):
     refused("not a table that index made")
     (clinic.folder / "visits.index.json").write_text('{"format": 2, "columns": [], "rows": []}')
     refused("not a record that this version")
+
+
+@pytest.mark.parametrize("day", ["2020-10-01", "2020-10-05"])
+@pytest.mark.parametrize("before", [[], ["iAMD"]], ids=["ungraded", "regraded"])
+@pytest.mark.parametrize("file_stays", [True, False])
+def test_a_deleted_row_takes_no_newer_grade_with_it(clinic, day, before, file_stays):
+    clinic.scan("007/OD/20201001")
+    clinic.grade(*GRADES, *(f"7,OD,{day},{grade}," for grade in before))
+    clinic.index()
+    clinic.delete("007,OD,2020-10-01")
+    if not file_stays:
+        shutil.rmtree(clinic.folder / "exports/007/OD/20201001")
+    clinic.grade(*GRADES, f"7,OD,{day},nAMD,")
+    for _ in range(3):
+        assert update.LOST not in clinic.index().lists
+        assert clinic.rows("patient date scan diagnosis")[5:] == [f"007 {day} - nAMD"]
+    clinic.delete(f"007,OD,{day}")
+    for _ in range(2):
+        assert clinic.index().lists[update.LOST] == [f"007 OD: nAMD on {day}"]
+        assert len(clinic.rows()) == 5
+
+
+def test_a_table_of_0_3_0_keeps_its_cells_and_gets_no_more_addresses(tmp_path):
+    clinic = Clinic(shutil.copytree(Path(__file__).parent / "released", tmp_path / "old"))
+    clinic.scan(*(scan[8:-7] for scan in clinic.rows("scan") if scan != "-"), "009/OS/20210104")
+    clinic.edit(("2020-07-03,0.25", "2020-07-03,0.32"))
+    clinic.delete("009,OS,2020-01-02")
+    before = clinic.table.read_text()
+    with (clinic.folder / "grades.csv").open("a") as grades:
+        grades.write("9,OS,2021-01-04,nAMD,0.63,ZZ3 3CC\n")
+    for _ in range(2):
+        notes = clinic.index().notes
+        new = "009,OS,2021-01-04,exports/009/OS/20210104/v.nrrd,nAMD,,2021-01-04,0.63,\n"
+        assert clinic.table.read_text() == before + new
+        assert "ZZ" not in (clinic.folder / "visits.index.json").read_text()
+        assert notes[1].endswith("may identify a patient: postcode.")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from amdprog.cohort.cells import number
-from amdprog.cohort.keyed import read_keyed_table
+from amdprog.cohort.keys import read_keyed_table
 from amdprog.errors import InputError
 from amdprog.params import TableParams
 from tests.cohort.sheets import write

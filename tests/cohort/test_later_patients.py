@@ -69,3 +69,14 @@ def test_an_eye_s_only_row_is_censored_on_the_day_before(tmp_path):
     visits = check_cohort(path, TableParams(), SPLIT, open_scans=False).visits
     assert list(visits["t_minus"] * DAYS_PER_MONTH) == pytest.approx([30, 30, 10, 0])
     assert list(visits["t_plus"] < 1) == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    "old", ["OS,2010-01-01,,nAMD,", "OD,2010-01-01,,iAMD,", "OS,2010-01-01,os.vol,,2008-01-01"]
+)
+def test_a_patient_with_nothing_to_train_on_is_a_later_one(tmp_path, old):
+    lines = f"W,{old}", "W,OD,2014-02-01,a.vol,iAMD,", "W,OD,2015-02-01,b.vol,nAMD,"
+    path = write(tmp_path, HEADER + ",first_injection", *lines)
+    visits = check_cohort(path, TableParams(), SPLIT, open_scans=False).visits
+    assert list(visits["t_plus"].round()) == [12, 0]
+    assert list(visits["fellow_eye"]) == ["nAMD" if "OS" in old else None] * 2

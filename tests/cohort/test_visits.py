@@ -1,4 +1,6 @@
 import datetime
+import re
+import zipfile
 from contextlib import suppress
 
 import openpyxl
@@ -7,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amdprog.cohort import grids
 from amdprog.cohort.checks import check_cohort
+from amdprog.cohort.sheet import MAX_TABLE_MB
 from amdprog.cohort.visits import read_listed_scans, read_visits
 from amdprog.errors import InputError
 from amdprog.params import SplitParams, TableParams
@@ -189,7 +191,7 @@ def test_a_missing_or_huge_file(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         content(tmp_path / "v.csv")
     with (tmp_path / "v.csv").open("wb") as file:
-        file.truncate(grids.MAX_TABLE_MB * 10**6 + 1)
+        file.truncate(MAX_TABLE_MB * 10**6 + 1)
     with pytest.raises(InputError, match="limit of 200 MB"):
         content(tmp_path / "v.csv")
 
@@ -232,3 +234,39 @@ def test_listed_scans_need_no_grades_and_outlast_a_conversion(tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             read_listed_scans(write(tmp_path, lines[0], *rows), TableParams())
+
+
+@pytest.mark.parametrize(("first", "last"), [('"', '"'), ('"wavy lines', 'reads at 14"')])
+@pytest.mark.parametrize("place", [0, 2, 5])
+@pytest.mark.parametrize("mark", ",\t")
+def test_stray_quotation_marks_swallow_no_rows(tmp_path, first, last, place, mark):
+    def table(*comments):
+        rows = [HEADER.split(","), *(["A", "OD", f"202{n}-01-15", "", "iAMD"] for n in range(3))]
+        for row, comment in zip(rows, ["comment", *comments], strict=True):
+            row.insert(place, comment)
+        return map(mark.join, rows)
+
+    with pytest.raises(InputError, match=r"in row 2, the cell that starts with .* spans 3 rows"):
+        read(tmp_path, *table(first, "", last))
+    assert len(read(tmp_path, *table('"OD dry, stable\nOS, too"', "", '14" away'))) == 3
+
+
+@pytest.mark.parametrize(
+    ("stored", "converted"),
+    [("><v />", None), ("><v>0</v>", None), ("><v>43840</v>", True), (' t="str"><v></v>', False)],
+)
+def test_a_formula_counts_only_with_its_result(tmp_path, stored, converted):
+    header = ["patient", "eye", "date", "graded", "unused", "conversion_date"]
+    path = workbook(tmp_path, cover=[["=1"]], data=[header, ["A", "OD", 43475, "yes", "=1", "=2"]])
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    attributes, result = stored.split(">", 1)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, xml in parts.items():
+            cell = f'<c r="F2"{attributes}><f>2</f>{result}</c>'
+            archive.writestr(name, re.sub('<c r="F2".*?</c>', cell, xml))
+    if converted is None:
+        with pytest.raises(InputError, match=r"(?s)1 problem.*row 2: conversion_date is a formula"):
+            content(path)
+    else:
+        assert list(content(path)["t_plus"] < 13) == [converted]

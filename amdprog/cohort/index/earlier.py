@@ -3,8 +3,10 @@
 A cell that differs from the record is the user's.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -13,21 +15,33 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from amdprog.cohort import cells
-from amdprog.cohort.grids import Grid
-from amdprog.cohort.index.grades import our_word
-from amdprog.cohort.index.resaved import Resaved, as_utf8
-from amdprog.cohort.index.rows import GRADE_DATE, Cells, scan_cell, scan_id
+from amdprog.cohort.dates import readings_of
+from amdprog.cohort.index.grades import our_spelling
+from amdprog.cohort.index.rows import Cells, scan_cell, scan_id
 from amdprog.cohort.paths import locate_column
 from amdprog.cohort.problems import Findings
-from amdprog.cohort.sheet import KEYS, OUTCOME_DATES, read_grid, snake_case
+from amdprog.cohort.sheet import (
+    GRADE_DATE,
+    KEYS,
+    OUTCOME_DATES,
+    TextRows,
+    read_text_rows,
+    snake_case,
+)
 from amdprog.errors import InputError
 from amdprog.params import TableParams
 
 FIRST_COLUMNS = [*KEYS, "scan", "diagnosis", "scanner"]
 _DATES = ["date", GRADE_DATE, *OUTCOME_DATES]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]\d+)?", re.IGNORECASE)
+_TRUTH = (
+    {"true", "wahr", "vrai", "verdadero", "vero", "waar"},
+    {"false", "falsch", "faux", "falso", "onwaar"},
+)
 
 
-class Record(BaseModel):
+class IndexRecord(BaseModel):
     """The rows as the scans and grades gave them, with none of the user's changes."""
 
     format: Literal[1]
@@ -36,74 +50,107 @@ class Record(BaseModel):
 
 
 @dataclass
-class Entry:
-    """A row of the table. `base` is its row in the record, and empty for one that the user added.
+class TableRow:
+    """A row of the table.
 
     Attributes:
-        cells: For a row that the user deleted, the same as `base`.
+        recorded: Its row in the record, and empty for one that the user added.
+        cells: For a row that the user deleted, the same as `recorded`.
         scan: The `scan_id` of `cells`, however the user spelled the path.
     """
 
     cells: Cells
     scan: tuple[str, ...]
-    base: Cells = field(default_factory=dict)
+    recorded: Cells = field(default_factory=dict)
     deleted: bool = False
 
     def is_edited(self, name: str) -> bool:
-        return name in self.cells and self.cells[name] != self.base.get(name, "")
+        return name in self.cells and self.cells[name] != self.recorded.get(name, "")
 
 
 @dataclass
-class Earlier:
+class EarlierTable:
     """`header` has each column's title as the user wrote it, and `above` the rows over it."""
 
     header: dict[str, str] = field(default_factory=dict)
-    above: Grid = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
+    above: TextRows = field(default_factory=list)
+    entries: list[TableRow] = field(default_factory=list)
     deleted_columns: set[str] = field(default_factory=set)
+
+
+class ExcelSpellings:
+    """What a spreadsheet does to the cells of a table that it saves again. None of it is an edit.
+
+    The order of day and month is known from the cells whose earlier dates are.
+    """
+
+    def __init__(self, dates: Iterable[tuple[str, str]]) -> None:
+        """`dates` are pairs of a cell as it is now and as it was written."""
+        self._votes: dict[str, Counter[str]] = defaultdict(Counter)
+        for cell, was in dates:
+            fits = [order for order, day in readings_of(cell).items() if day.isoformat() == was]
+            self._votes[_spelling(cell)].update(fits)
+
+    def date(self, cell: str) -> str:
+        """The cell as 2021-03-14, or as it is if that would be a guess."""
+        votes = self._votes[_spelling(cell)]
+        orders = ["any", *(order for order in votes if votes[order] == max(votes.values()))]
+        days = {day for order, day in readings_of(cell).items() if order in orders}
+        return days.pop().isoformat() if len(days) == 1 else cell
+
+    def is_same(self, cell: str, was: str) -> bool:
+        if cell == was or not cell:
+            return cell == was
+        if _ISO.match(was):
+            return self.date(cell) == was[:10] and (cell[:10] != was[:10] or len(was) == 10)
+        if _NUMBER.fullmatch(cell) and _NUMBER.fullmatch(was):
+            return _is_same_number(cell.replace(",", "."), was.replace(",", "."))
+        both = {cell.casefold(), was.casefold()}
+        return as_utf8(cell) == was or any(both <= words for words in _TRUTH)
 
 
 def record_path(table: Path) -> Path:
     return table.with_suffix(".index.json")
 
 
-def read_earlier(path: Path, scans: list[Cells]) -> Earlier:
+def read_earlier(path: Path, scans: list[Cells]) -> EarlierTable:
     """Refuse a file that is no earlier table. With no record, `scans` stand in for it."""
     record = _read_record(record_path(path))
     if not path.exists():
-        return Earlier()
+        return EarlierTable()
     earlier = _read_table(path, FIRST_COLUMNS[:4] if record else FIRST_COLUMNS)
     entries, recorded = earlier.entries, record.rows if record else []
     known = {scan_id(row): row for row in (*scans, *recorded) if row["scan"]}
     named = [(entry.cells, known[entry.scan]) for entry in entries if entry.scan in known]
     if not named:
         raise _not_ours(path)
-    resaved = Resaved((row["date"], was["date"]) for row, was in named)
+    spellings = ExcelSpellings((row["date"], was["date"]) for row, was in named)
     for entry in entries:
-        entry.cells |= {n: resaved.date(entry.cells[n]) for n in _DATES if n in entry.cells}
-        entry.cells["eye"] = our_word(entry.cells["eye"], cells.eye) or entry.cells["eye"]
+        entry.cells |= {n: spellings.date(entry.cells[n]) for n in _DATES if n in entry.cells}
+        entry.cells["eye"] = our_spelling(entry.cells["eye"], cells.eye) or entry.cells["eye"]
 
     unclaimed = _claim(entries, recorded, lambda entry: entry.scan, scan_id, lambda *_: True)
+    # Of two rows for one visit, the deleted one is that of the scan, or else the later.
     unclaimed = _claim(
         entries,
-        unclaimed,
+        sorted(unclaimed, key=lambda row: bool(row["scan"])),
         lambda entry: _eye_and_date(entry.cells),
         _eye_and_date,
-        lambda entry, row: resaved.is_same(entry.cells["patient"], row["patient"]),
+        lambda entry, row: spellings.is_same(entry.cells["patient"], row["patient"]),
     )
     for entry in entries:
-        entry.base = entry.base or known.get(entry.scan, {})
-    _restore(entries, resaved)
-    entries += [Entry(row, scan_id(row), row, deleted=True) for row in unclaimed]
+        entry.recorded = entry.recorded or known.get(entry.scan, {})
+    _restore(entries, spellings)
+    entries += [TableRow(row, scan_id(row), row, deleted=True) for row in unclaimed]
     earlier.deleted_columns = set(record.columns if record else ()) - set(earlier.header)
     return earlier
 
 
-def _read_record(path: Path) -> Record | None:
+def _read_record(path: Path) -> IndexRecord | None:
     if not path.exists():
         return None
     try:
-        record = Record.model_validate_json(path.read_bytes())
+        record = IndexRecord.model_validate_json(path.read_bytes())
         if all(set(FIRST_COLUMNS[:4]) <= set(row) for row in record.rows):
             return record
     except (ValidationError, OSError):
@@ -114,27 +161,27 @@ def _read_record(path: Path) -> Record | None:
     )
 
 
-def _read_table(path: Path, required: list[str]) -> Earlier:
-    grid, top = read_grid(path, TableParams()) if path.stat().st_size else ([[]], 0)
-    width = max(map(len, grid))
-    grid = [row + [""] * (width - len(row)) for row in grid]
+def _read_table(path: Path, required: list[str]) -> EarlierTable:
+    lines, top = read_text_rows(path, TableParams()) if path.stat().st_size else ([[]], 0)
+    width = max(map(len, lines))
+    lines = [row + [""] * (width - len(row)) for row in lines]
     header: dict[str, str] = {}
-    for index, title in enumerate(grid[top]):
+    for index, title in enumerate(lines[top]):
         name = snake_case(title)
         header[name if name and name not in header else f"#{index}"] = title
     if not set(required) <= set(header):
         raise _not_ours(path)
-    rows = [dict(zip(header, row, strict=True)) for row in grid[top + 1 :] if any(row)]
+    rows = [dict(zip(header, row, strict=True)) for row in lines[top + 1 :] if any(row)]
     folder = path.parent.resolve()
     scans = pd.Series([row["scan"] for row in rows], name="scan", dtype=object)
     files = locate_column(scans.map(as_utf8), folder, Findings()).fillna("")
     entries = [
-        Entry(row, scan_id(row | {"scan": file and scan_cell(Path(file), folder)}))
+        TableRow(row, scan_id(row | {"scan": file and scan_cell(Path(file), folder)}))
         for row, file in zip(rows, files, strict=True)
     ]
     # Excel's line "sep=;" would be false above a table that is written with commas.
-    above = [row for row in grid[:top] if not row[0].startswith("sep=")]
-    return Earlier(header, above, entries)
+    above = [row for row in lines[:top] if not row[0].startswith("sep=")]
+    return EarlierTable(header, above, entries)
 
 
 def _not_ours(path: Path) -> InputError:
@@ -149,33 +196,63 @@ def _eye_and_date(row: Cells) -> tuple[str, ...]:
 
 
 def _claim(
-    entries: list[Entry],
+    entries: list[TableRow],
     rows: list[Cells],
-    entry_key: Callable[[Entry], Hashable],
+    entry_key: Callable[[TableRow], Hashable],
     row_key: Callable[[Cells], Hashable],
-    fits: Callable[[Entry, Cells], bool],
+    fits: Callable[[TableRow, Cells], bool],
 ) -> list[Cells]:
-    """Give each entry that has none the `base` with its key, and return the rows left over."""
+    """Give each entry that has none the `recorded` with its key, and return the rows left over."""
     waiting = defaultdict(list)
     for row in rows:
         waiting[row_key(row)].append(row)
     for entry in entries:
-        key = () if entry.base else entry_key(entry)
+        key = () if entry.recorded else entry_key(entry)
         if key and (base := next((row for row in waiting[key] if fits(entry, row)), None)):
-            entry.base = base
+            entry.recorded = base
             waiting[key].remove(base)
-    return [row for rows in waiting.values() for row in rows]
+    left = {id(row) for own in waiting.values() for row in own}
+    return [row for row in rows if id(row) in left]
 
 
-def _restore(entries: list[Entry], resaved: Resaved) -> None:
+def _restore(entries: list[TableRow], spellings: ExcelSpellings) -> None:
     """Undo the spreadsheet's spellings. An ID gets its zeros back in the user's own rows too."""
     meant = defaultdict(set)
     for entry in entries:
-        for name, was in entry.base.items():
-            if name in entry.cells and resaved.is_same(entry.cells[name], was):
+        for name, was in entry.recorded.items():
+            if name in entry.cells and spellings.is_same(entry.cells[name], was):
                 if name == "patient":
                     meant[entry.cells[name]].add(was)
                 entry.cells[name] = was
     for entry in entries:
         if len(ids := meant[entry.cells["patient"]]) == 1 and entry.is_edited("patient"):
             entry.cells["patient"] = min(ids)
+
+
+def is_iso(cell: str) -> bool:
+    day = readings_of(cell).get("any")
+    return day is not None and day.isoformat() == cell
+
+
+def as_utf8(cell: str) -> str:
+    """Excel opens UTF-8 as if it were Windows-1252, and may save that."""
+    with suppress(UnicodeError):
+        return cell.encode("cp1252").decode()
+    return cell
+
+
+def _spelling(cell: str) -> str:
+    return re.sub(r"\d", "", cell)
+
+
+def _is_same_number(cell: str, was: str) -> bool:
+    """Zeros may be dropped but never added, and a long number is rounded to the digits shown."""
+    if cell.isdigit() and cell.startswith("0") and cell != "0":
+        return False
+    shown, _, exponent = cell.casefold().partition("e")
+    decimals = len(shown.partition(".")[2])
+    if exponent:
+        return f"{float(was):.{decimals}e}" == f"{float(cell):.{decimals}e}"
+    if cell.isdigit() and was.isdigit():
+        return int(cell) == int(was)
+    return float(cell) == (round(float(was), decimals) if decimals > 5 else float(was))

@@ -3,14 +3,22 @@
 from collections import defaultdict
 from datetime import date
 
-from amdprog.cohort.fellow_eye import OTHER_EYE
-from amdprog.cohort.index.eyes import OUTCOME, GradedEye, from_eye_rows, from_visit_rows
-from amdprog.cohort.index.grades import Grade, Grades
-from amdprog.cohort.index.rows import GRADE_DATE, Cells, Report, Row, label, visit_id
+from amdprog.cohort.history import OTHER_EYE
+from amdprog.cohort.index.grades import (
+    OUTCOME,
+    GradedEye,
+    GradeRow,
+    Grades,
+    from_eye_rows,
+    from_visit_rows,
+    late_amd_dates,
+)
+from amdprog.cohort.index.rows import Cells, FoundRow, IndexReport, label, visit_id
 from amdprog.cohort.keys import patient_key
 from amdprog.cohort.problems import count, name_rows
-from amdprog.cohort.sheet import LAST
+from amdprog.cohort.sheet import GRADE_DATE, LAST_GRADED
 from amdprog.errors import InputError
+from amdprog.params import TableParams
 
 AMBIGUOUS = "Ambiguous grades, left blank. Correct the grades file, or fill in the table"
 UNGRADED = "Scans with no grade"
@@ -20,13 +28,13 @@ UNUSED = "Grades left out, as there is no scan for them"
 
 
 def join_grades(
-    scans: list[Row], grades: Grades, within_days: int, window_days: int, report: Report
-) -> list[Row]:
-    """Fill in the scans' rows, and return them with a row for each graded visit with no scan.
-
-    Args:
-        window_days: How near a conversion a visit must be to count as the conversion visit.
-    """
+    scans: list[FoundRow],
+    grades: Grades,
+    within_days: int,
+    settings: TableParams,
+    report: IndexReport,
+) -> list[FoundRow]:
+    """Fill in the scans' rows, and return them with a row for each graded visit with no scan."""
     scanned = defaultdict(list)
     for scan in scans:
         if key := visit_id(scan.cells):
@@ -51,12 +59,17 @@ def join_grades(
         else:
             scan.cells = dict.fromkeys(columns, "") | scan.cells
 
-    rows = list(scans)
+    rows, window_days = list(scans), settings.conversion_window_days
     for key, own in graded.items():
-        eye = from_eye_rows(own, window_days) if grades.per_eye else from_visit_rows(own)
+        dates = [scan.cells["date"] for scan in scanned.get(key, ())]
+        eye = (
+            from_eye_rows(own, dates, settings)
+            if grades.per_eye
+            else from_visit_rows(own, settings)
+        )
         if key not in scanned:
             other = key[0], OTHER_EYE[key[1]]
-            late = _first_late(eye) if other in scanned and other in graded else []
+            late = _first_late(eye, own[0]) if other in scanned and other in graded else []
             rows += [_unscanned(visit, scanned[other][0], columns) for visit in late]
             line = f"{_name_eye(own[0].cells)}: {_name_rows(own)}"
             report.lists[FELLOW if late else UNUSED].append(line)
@@ -71,34 +84,47 @@ def join_grades(
         if eye.doubts:
             report.lists[AMBIGUOUS] += eye.doubts
     _list_ungraded(list(scanned.values()), report)
-    if grades.per_eye and LAST not in grades.columns:
+    if grades.per_eye and LAST_GRADED not in grades.columns:
         report.notes.append(
             f"{grades.path.name}: A graded eye with no conversion_date is taken as iAMD in all its "
-            f"scans. If a column has its last graded visit, name it with --column {LAST}=NAME."
+            f"scans. If a column has its last graded visit, name it with --column {LAST_GRADED}=NAME."
         )
     return rows
 
 
-def _first_late(eye: GradedEye) -> list[Grade]:
-    """The visits from which the patient's other eye has a fellow eye with GA, or with nAMD."""
-    first = {visit.cells.get("diagnosis"): visit for visit in reversed(eye.visits)}
-    return [first[grade] for grade in ("GA", "nAMD") if grade in first]
+def _first_late(eye: GradedEye, first: GradeRow) -> list[GradeRow]:
+    """The eye's first visits with GA and with nAMD, which matter to its fellow."""
+    visits = {visit.cells["date"]: visit for visit in eye.visits}
+    rows = [visit.cells for visit in eye.visits]
+    # The row of a whole eye may give nothing but an injection.
+    rows.append(eye.shared | {"date": eye.shared.get("first_injection", "")})
+    injections = {row.get("first_injection") for row in rows}
+    late = {}
+    for stage, day in late_amd_dates(rows).items():
+        visit = visits.get(day) or GradeRow(first.row, {"eye": first.cells["eye"], "date": day})
+        if stage == "nAMD" and day in injections:
+            late[day] = GradeRow(visit.row, visit.cells | {"first_injection": day})
+        else:
+            late[day] = GradeRow(visit.row, visit.cells | {"diagnosis": stage})
+    return list(late.values())
 
 
-def _unscanned(visit: Grade, scan: Row, columns: list[str]) -> Row:
+def _unscanned(visit: GradeRow, scan: FoundRow, columns: list[str]) -> FoundRow:
     """A row for the visit, with the patient's ID spelt as for their `scan`."""
     keys = {"patient": scan.cells["patient"], "eye": visit.cells["eye"], "scan": ""}
-    return Row(keys | {"date": visit.cells["date"]} | _carried(visit, columns))
+    return FoundRow(keys | {"date": visit.cells["date"]} | _carried(visit, columns))
 
 
-def _by_eye(scans: list[Row], grades: Grades, report: Report) -> dict[tuple[str, ...], list[Grade]]:
+def _by_eye(
+    scans: list[FoundRow], grades: Grades, report: IndexReport
+) -> dict[tuple[str, ...], list[GradeRow]]:
     """The grades under the IDs that the scans have."""
     sites = defaultdict(set)
     for scan in scans:
         sites[patient_key(scan.cells["patient"])].add(patient_key(scan.cells.get("site", "")))
     all_sites = set().union(*sites.values()) - {""}
     meanings = _meanings({patient_key(g.cells["patient"]) for g in grades.rows}, set(sites) - {""})
-    eyes: dict[tuple[str, ...], list[Grade]] = defaultdict(list)
+    eyes: dict[tuple[str, ...], list[GradeRow]] = defaultdict(list)
     unsure, padded = defaultdict(list), set()
     for grade in grades.rows:
         written = patient_key(grade.cells["patient"])
@@ -140,13 +166,13 @@ def _meanings(graded: set[str], scanned: set[str]) -> dict[str, list[str]]:
 
 
 def _join_eye(
-    scans: list[Row],
+    scans: list[FoundRow],
     eye: GradedEye,
     columns: list[str],
     within_days: int,
     window_days: int,
-    report: Report,
-) -> list[Grade]:
+    report: IndexReport,
+) -> list[GradeRow]:
     """Fill in one eye's scans, and return the visits that no scan took."""
     taken = []
     for scan in scans:
@@ -164,7 +190,7 @@ def _join_eye(
         elif nearest:
             taken.append(nearest[0])
             cells |= _carried(nearest[0], columns)
-        elif day <= eye.dry_until:
+        elif day in eye.dry_scans:
             cells["diagnosis"] = eye.dry_grade
         scan.cells |= {name: cell for name, cell in cells.items() if cell}
     left = [visit for visit in eye.visits if visit not in taken]
@@ -183,11 +209,11 @@ def _follow_the_scan(rows: list[Cells], window_days: int) -> None:
                     other["conversion_date"] = row["date"]
 
 
-def _carried(visit: Grade, columns: list[str]) -> Cells:
+def _carried(visit: GradeRow, columns: list[str]) -> Cells:
     return {name: visit.cells.get(name, "") for name in columns} | {GRADE_DATE: visit.cells["date"]}
 
 
-def _list_ungraded(eyes: list[list[Row]], report: Report) -> None:
+def _list_ungraded(eyes: list[list[FoundRow]], report: IndexReport) -> None:
     for scans in eyes:
         blank = [
             s.cells for s in scans if s.cells.get("diagnosis") == "" and not s.cells[GRADE_DATE]
@@ -205,5 +231,5 @@ def _name_eye(cells: Cells) -> str:
     return f"{cells['patient']} {cells['eye']}"
 
 
-def _name_rows(grades: list[Grade]) -> str:
+def _name_rows(grades: list[GradeRow]) -> str:
     return name_rows(sorted({grade.row for grade in grades}))

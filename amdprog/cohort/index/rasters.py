@@ -8,10 +8,18 @@ from datetime import date, time
 from pathlib import Path
 
 from amdprog.cohort.index.pattern import PathPattern
-from amdprog.cohort.index.rows import Cells, Report, Row, label, scan_cell, scan_id, visit_id
+from amdprog.cohort.index.rows import (
+    Cells,
+    FoundRow,
+    IndexReport,
+    label,
+    scan_cell,
+    scan_id,
+    visit_id,
+)
 from amdprog.cohort.keys import look_alike_key
 from amdprog.cohort.problems import count
-from amdprog.errors import InputError
+from amdprog.errors import InputError, printable
 from amdprog.params import TableParams
 from amdprog.progress import progress
 from amdprog.scans.read import Header, read_header, survey
@@ -26,14 +34,16 @@ _MANY_PATIENTS = 3
 
 
 @dataclass
-class Raster(Row):
+class Raster(FoundRow):
     """`standing` is 1 if the table already names it, and -1 if it does but the scan is gone."""
 
     header: Header = field(default_factory=Header)
     standing: int = 0
 
 
-def read_rasters(folder: Path, own_files: list[Path], report: Report) -> list[tuple[Path, Header]]:
+def read_rasters(
+    folder: Path, own_files: list[Path], report: IndexReport
+) -> list[tuple[Path, Header]]:
     """Every raster's header. `own_files` are the tables, which may lie among the scans."""
     found = survey(folder)
     rasters = []
@@ -56,13 +66,13 @@ def read_rasters(folder: Path, own_files: list[Path], report: Report) -> list[tu
     return rasters
 
 
-def place(
+def identify(
     headers: list[tuple[Path, Header]],
     folder: Path,
     pattern: PathPattern | None,
     table_folder: Path,
     settings: TableParams,
-    report: Report,
+    report: IndexReport,
 ) -> list[Raster]:
     """Give each raster its cells, and leave out those whose path is unreadable or contradicted."""
     paths = [path for path, _ in headers]
@@ -73,16 +83,23 @@ def place(
             f"path is {paths[0].relative_to(folder).as_posix()}. Write * for a part to skip, and "
             "an unusual date with its form, as in {date:YYMMDD}."
         )
-    other_ids = _other_ids([(h.patient_id, in_paths.get(path, {})) for path, h in headers])
+    readings = [_likeliest(in_paths.get(path, []), header) for path, header in headers]
+    other_ids = _other_ids(
+        [(h.patient_id, r[0]) for (_, h), r in zip(headers, readings, strict=True) if len(r) == 1]
+    )
     if other_ids:
         report.notes.append("Headers have IDs of another kind than the paths. The paths' are used.")
     rasters = []
     notes: Counter[str] = Counter()
-    for path, header in headers:
-        in_path = in_paths.get(path, {})
+    for (path, header), fits in zip(headers, readings, strict=True):
+        in_path = fits[0] if fits else {}
         cells = _cells(header, scan_cell(path, table_folder))
         cells |= {name: text for name, text in in_path.items() if text}
-        if pattern and not all(cells.get(name) for name in pattern.columns):
+        if printable(cells["scan"]) != cells["scan"]:
+            report.skip(f"{path}: its name is not valid UTF-8, so no table can hold it. Rename it.")
+        elif len(fits) > 1:
+            report.skip(f"{path}: {_why_ambiguous(*fits[:2])}")
+        elif pattern and not all(cells.get(name) for name in pattern.columns):
             report.skip(f"{path}: {_why_unfit(in_path)}")
         elif causes := list(_contradictions(header, in_path, other_ids, settings)):
             report.problems[scan_id(cells)] = f"{path}: {'; '.join(causes)}."
@@ -97,13 +114,13 @@ def place(
     return rasters
 
 
-def one_for_each_visit(rasters: list[Raster], report: Report) -> list[Row]:
+def one_for_each_visit(rasters: list[Raster], report: IndexReport) -> list[FoundRow]:
     visits = defaultdict(list)
     for raster in rasters:
         visits[visit_id(raster.cells) or scan_id(raster.cells)].append(raster)
-    chosen: list[Row] = []
+    chosen: list[FoundRow] = []
     for same_day in visits.values():
-        best, *others = sorted(same_day, key=_merit, reverse=True)
+        best, *others = sorted(same_day, key=_preference, reverse=True)
         chosen.append(best)
         if others := [other for other in others if other.standing >= 0]:
             passed = "; ".join(map(_describe, others))
@@ -130,6 +147,28 @@ def _cells(header: Header, scan: str) -> Cells:
         "scanner": header.scanner or "",
         "series": header.series or "",
     }
+
+
+def _likeliest(readings: list[Cells], header: Header) -> list[Cells]:
+    """Of several readings of a path, those that agree with the header in most."""
+    own = _cells(header, "")
+    agreement = [
+        sum(
+            look_alike_key(text) == look_alike_key(own[name])
+            for name, text in cells.items()
+            if own.get(name)
+        )
+        for cells in readings
+    ]
+    return [cells for cells, n in zip(readings, agreement, strict=True) if n == max(agreement)]
+
+
+def _why_ambiguous(one: Cells, other: Cells) -> str:
+    name = next(name for name in one if one[name] != other[name])
+    return (
+        f"its path is ambiguous, as it fits --pattern in two ways: the {name} may be {one[name]!r} "
+        f"or {other[name]!r}. Put more of the path's fixed text in the pattern, or rename it."
+    )
 
 
 def _why_unfit(in_path: Cells) -> str:
@@ -175,7 +214,7 @@ def _contradictions(
         )
 
 
-def _merit(raster: Raster) -> tuple[int, int, int, time]:
+def _preference(raster: Raster) -> tuple[int, int, int, time]:
     header = raster.header
     width_mm = min(round(min(header.field_mm or (0,))), _WIDE_ENOUGH_MM)
     return raster.standing, width_mm, header.bscans or 0, header.time or time.min

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from amdprog.cohort.keys import patient_key
+from amdprog.errors import printable
 
-GRADE_DATE = "date_in_grades"
 Cells = dict[str, str]
 """A row's text by column. Dates are written as 2021-03-14, and a blank is empty."""
 
 
 @dataclass
-class Row:
+class FoundRow:
     """A row as the scans and the grades give it today.
 
     Attributes:
@@ -25,7 +25,7 @@ class Row:
 
 
 @dataclass
-class Report:
+class IndexReport:
     """All that was left out or decided.
 
     Attributes:
@@ -43,7 +43,7 @@ class Report:
     lists: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def skip(self, line: str, files: int = 1) -> None:
-        self.skipped.append(line)
+        self.skipped.append(printable(line))
         self.left_out += files
 
 

@@ -1,14 +1,22 @@
 """Today's rows laid over the earlier table. Whatever the user changed there stays."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from amdprog.cohort.index.earlier import Entry
+from amdprog.cohort.index.earlier import EarlierTable, TableRow, is_iso
+from amdprog.cohort.index.grades import OUTCOME, late_amd_dates
 from amdprog.cohort.index.rasters import Raster
-from amdprog.cohort.index.resaved import is_iso
-from amdprog.cohort.index.rows import GRADE_DATE, Cells, Report, Row, label, scan_id, visit_id
+from amdprog.cohort.index.rows import (
+    Cells,
+    FoundRow,
+    IndexReport,
+    label,
+    scan_id,
+    visit_id,
+)
 from amdprog.cohort.keys import patient_key
-from amdprog.cohort.sheet import KEYS
+from amdprog.cohort.sheet import GRADE_DATE, KEYS
 from amdprog.errors import InputError
 
 CHANGED = "Cells that changed, as the scans or the grades did"
@@ -16,11 +24,12 @@ KEPT = "Your cells that were kept, although the scans or the grades now say othe
 WITHDRAWN = "Rows whose grade is no longer in the grades file"
 DELETED = "Rows that you deleted, which stay out"
 GONE = "Scans that are no longer found. Their rows stay"
+LOST = "Conversions in the grades that the table lacks, as you deleted or changed their cells"
 RENAMED = "New rows with an ID that you changed in other rows. Check that they have the right one"
 
 
 def as_in_table(
-    rasters: list[Raster], entries: list[Entry], table_folder: Path, report: Report
+    rasters: list[Raster], entries: list[TableRow], table_folder: Path, report: IndexReport
 ) -> list[Raster]:
     """The rasters with the user's patient, eye and date, and any others that the table names.
 
@@ -42,9 +51,9 @@ def as_in_table(
             entry.scan[0] not in files and (table_folder / entry.scan[0]).exists()
         ):
             raster.standing = 1
-        swapped = entry.scan != scan_id(entry.base)
+        swapped = entry.scan != scan_id(entry.recorded)
         for name in KEYS:
-            found = raster.cells[name] or entry.base.get(name, "")
+            found = raster.cells[name] or entry.recorded.get(name, "")
             own = _usable(name, entry.cells[name]) and (swapped or entry.is_edited(name))
             raster.cells[name] = entry.cells[name] if own else found
             if raster.cells[name] != found:
@@ -52,20 +61,24 @@ def as_in_table(
     return list(by_id.values())
 
 
-def update(
-    path: Path, entries: list[Entry], rows: list[Row], report: Report
+def merge_tables(
+    path: Path, earlier: EarlierTable, rows: list[FoundRow], report: IndexReport
 ) -> tuple[list[Cells], list[Cells]]:
     """The rows of the table, with the new ones last, and the rows of its record."""
+    entries = earlier.entries
+    rows = rows + _new_grades_of_deleted(entries, rows)
     partners = _partners(entries, rows)
     _refuse_losing_grades(path, entries, partners)
-    table, record = [], []
+    table: list[Cells] = []
+    record: list[Cells] = []
+    deleted: list[Cells] = []
     for index, entry in enumerate(entries):
         row = partners.get(index)
         if entry.deleted and row and scan_id(row.cells) not in ((), entry.scan):
             # A new scan is no deleted row, but a grade that was deleted stays so.
-            blank = {name: "" for name in entry.base if name not in KEYS and not entry.scan}
-            entry = Entry(entry.base | blank, (), entry.base)
-        if row is None and entry.base and not entry.base["scan"] and not entry.deleted:
+            blank = {name: "" for name in entry.recorded if name not in KEYS and not entry.scan}
+            entry = TableRow(entry.recorded | blank, (), entry.recorded)
+        if row is None and entry.recorded and not entry.recorded["scan"] and not entry.deleted:
             edited = any(map(entry.is_edited, entry.cells))
             fate = "kept, as you edited it" if edited else "removed"
             report.lists[WITHDRAWN].append(f"{label(entry.cells)}: {fate}")
@@ -77,8 +90,8 @@ def update(
             table.append(_merge(entry, row.cells, report) if row else entry.cells)
         if isinstance(row, Raster) and row.standing < 0:
             report.lists[GONE].append(row.cells["scan"])
-        if base := (entry.base | row.cells | row.found if row else entry.base):
-            record.append(base)
+        if base := (entry.recorded | row.cells | row.found if row else entry.recorded):
+            (deleted if entry.deleted else record).append(base)
 
     taken = set(map(id, partners.values()))
     new = sorted((row.cells for row in rows if id(row) not in taken), key=_order)
@@ -86,7 +99,50 @@ def update(
     for cells in new:
         if patient_key(cells["patient"]) in renamed:
             report.lists[RENAMED].append(label(cells))
-    return table + new, record + new
+    _list_lost_conversions(
+        [row.cells for row in rows], table + new, earlier.deleted_columns, report
+    )
+    return table + new, record + new + deleted
+
+
+def _new_grades_of_deleted(entries: list[TableRow], rows: list[FoundRow]) -> list[FoundRow]:
+    """A deleted row takes with it only the grade that it had. A newer one gets a row of its own."""
+    deleted = {entry.scan: entry.recorded for entry in entries if entry.deleted and entry.scan}
+    placed = {_grade_id(row.cells) for row in rows if scan_id(row.cells) not in deleted}
+    unscanned = []
+    for row in rows:
+        was, grade = deleted.get(scan_id(row.cells)), _grade_id(row.cells)
+        if was and grade and _is_regraded(row.cells, was):
+            if grade not in placed:
+                keys = {"date": row.cells[GRADE_DATE], "scan": "", "series": "", "scanner": ""}
+                unscanned.append(FoundRow(row.cells | keys))
+                placed.add(grade)
+            # The record keeps what the user deleted, so that the grade stays new next time.
+            row.cells |= {
+                name: was.get(name, "") for name in (*OUTCOME, GRADE_DATE) if name in row.cells
+            }
+    return unscanned
+
+
+def _is_regraded(today: Cells, was: Cells) -> bool:
+    """Whether a row has a grade that it did not have, or tells of a conversion that it did not."""
+    new = [name for name in OUTCOME if today.get(name, "") not in ("", was.get(name))]
+    return "diagnosis" in new or bool(new and late_amd_dates([today]) != late_amd_dates([was]))
+
+
+def _list_lost_conversions(
+    graded: list[Cells], table: list[Cells], deleted_columns: set[str], report: IndexReport
+) -> None:
+    """However a conversion was lost on its way to the table, the user hears of it."""
+    given, written = defaultdict(list), defaultdict(list)
+    for eyes, rows, hidden in ((given, graded, set()), (written, table, deleted_columns)):
+        for cells in filter(visit_id, rows):
+            eyes[visit_id(cells)[:2]].append({n: c for n, c in cells.items() if n not in hidden})
+    for eye, rows in given.items():
+        in_table = late_amd_dates(written[eye])
+        for stage, day in late_amd_dates(rows).items():
+            if stage not in in_table or in_table[stage] > day:
+                report.lists[LOST].append(f"{rows[0]['patient']} {eye[1]}: {stage} on {day}")
 
 
 def _usable(name: str, cell: str) -> bool:
@@ -94,19 +150,22 @@ def _usable(name: str, cell: str) -> bool:
     return {"eye": cell in ("OD", "OS"), "date": is_iso(cell)}.get(name, bool(cell))
 
 
-def _partners(entries: list[Entry], rows: list[Row]) -> dict[int, Row]:
+def _partners(entries: list[TableRow], rows: list[FoundRow]) -> dict[int, FoundRow]:
     """Today's row for each entry, by its index: by the scan, or else the visit, or the grade."""
-    keys: list[tuple[Callable[[Entry], object], Callable[[Cells], object]]] = [
-        (lambda entry: entry.scan or scan_id(entry.base), scan_id),
+    keys: list[tuple[Callable[[TableRow], object], Callable[[Cells], object]]] = [
+        (lambda entry: entry.scan or scan_id(entry.recorded), scan_id),
         (lambda entry: visit_id(entry.cells), visit_id),
-        (lambda entry: entry.base and _grade_id(entry.base), _grade_id),
+        (lambda entry: entry.recorded and _grade_id(entry.recorded), _grade_id),
     ]
-    partners: dict[int, Row] = {}
+    partners: dict[int, FoundRow] = {}
     for entry_key, row_key in keys:
         taken = set(map(id, partners.values()))
         waiting = {row_key(row.cells): row for row in rows if id(row) not in taken}
         for index, entry in enumerate(entries):
-            if index not in partners and (key := entry_key(entry)) and key in waiting:
+            if index in partners or not (key := entry_key(entry)) or key not in waiting:
+                continue
+            today = waiting[key].cells
+            if not (entry.deleted and not today["scan"] and _is_regraded(today, entry.recorded)):
                 partners[index] = waiting.pop(key)
     return partners
 
@@ -115,10 +174,14 @@ def _grade_id(cells: Cells) -> tuple[str, ...]:
     return visit_id(cells, GRADE_DATE)
 
 
-def _refuse_losing_grades(path: Path, entries: list[Entry], partners: dict[int, Row]) -> None:
+def _refuse_losing_grades(
+    path: Path, entries: list[TableRow], partners: dict[int, FoundRow]
+) -> None:
     """A few grades may be withdrawn. If most are, the file is missing or holds only new ones."""
     graded = [
-        n for n, entry in enumerate(entries) if entry.base.get("diagnosis") and not entry.deleted
+        n
+        for n, entry in enumerate(entries)
+        if entry.recorded.get("diagnosis") and not entry.deleted
     ]
     lost = sum(n not in partners or partners[n].cells.get("diagnosis") == "" for n in graded)
     if 2 * lost > len(graded):
@@ -128,10 +191,10 @@ def _refuse_losing_grades(path: Path, entries: list[Entry], partners: dict[int, 
         )
 
 
-def _merge(entry: Entry, today: Cells, report: Report) -> Cells:
+def _merge(entry: TableRow, today: Cells, report: IndexReport) -> Cells:
     cells = dict(entry.cells)
     for name, new in today.items():
-        old, was = cells.get(name, ""), entry.base.get(name, "")
+        old, was = cells.get(name, ""), entry.recorded.get(name, "")
         if not entry.is_edited(name):
             cells[name] = new
             if old and new != old:

@@ -6,13 +6,17 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from ruamel.yaml import YAML
 
+from amdprog.cohort.problems import Problem
+from amdprog.cohort.visits import read_visits
+from amdprog.cohort.watched import dvc_problems, linked_folders
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_text
 from amdprog.params import TableParams
 from amdprog.profiles import params_text, yaml_text
-from amdprog.study import EXCLUSIONS, NEW_PIPELINE, PARAMS, PIPELINE, TEMPLATES
+from amdprog.study import EXCLUSIONS, NEW_PIPELINE, PARAMS, PIPELINE, TEMPLATES, Study, read_params
 
 _COPIED = {
     "gitignore": ".gitignore",
@@ -23,7 +27,10 @@ _COPIED = {
 }
 
 
-def create_study(folder: Path, profile: str, visits: Path | None, table: TableParams) -> None:
+def create_study(
+    folder: Path, profile: str, visits: Path | None, table: TableParams
+) -> list[Problem]:
+    """Make the study, and return what DVC would miss or stop at."""
     if visits is None and profile in ("full", "paper"):
         raise InputError(
             f"The {profile} profile is for a cohort of your own. Name its table with --visits, "
@@ -35,10 +42,11 @@ def create_study(folder: Path, profile: str, visits: Path | None, table: TablePa
         raise InputError("DVC needs Git, which is not installed. Install Git and try again.")
     root = folder.resolve()
     changes: dict[str, Any] = {"table": table.model_dump(exclude_defaults=True)}
-    layers: list[Path] = []
+    others: list[Path] = []
+    files = read_visits(visits, table) if visits else None
     if visits:
         # Absolute, since a queued experiment runs in a folder of its own.
-        scans, layers = _folders(visits, table, root)
+        scans, others = _folders(visits, files, root)
         changes["data"] = {"visits": str(visits.absolute()), "scans": str(scans)}
 
     # An empty folder may be the user's working directory, so it is filled and not replaced.
@@ -46,11 +54,12 @@ def create_study(folder: Path, profile: str, visits: Path | None, table: TablePa
         with atomic(root / name) as scratch:
             shutil.copyfile(TEMPLATES / template, scratch)
     write_text(root / PARAMS, params_text(profile, changes))
-    write_text(root / PIPELINE, _pipeline_text(layers, simulated=visits is None))
+    write_text(root / PIPELINE, _pipeline_text(others, simulated=visits is None))
     _commit(root)
+    return [] if files is None else dvc_problems(files, Study(root, read_params(root / PARAMS)))
 
 
-def _pipeline_text(layers: list[Path], *, simulated: bool) -> str:
+def _pipeline_text(others: list[Path], *, simulated: bool) -> str:
     """The checkout's pipeline, with `amdprog_version` left to stand for the code."""
     pipeline = YAML().load(NEW_PIPELINE)
     dropped = ("amdprog/",) if simulated else ("amdprog/", "data/simulated/")
@@ -58,15 +67,12 @@ def _pipeline_text(layers: list[Path], *, simulated: bool) -> str:
         del pipeline["stages"]["simulate"]
     for stage in pipeline["stages"].values():
         stage["deps"] = [path for path in stage["deps"] if not path.startswith(dropped)]
-    pipeline["stages"]["preprocess"]["deps"] += map(str, layers)
+    pipeline["stages"]["preprocess"]["deps"] += map(str, others)
     return yaml_text(pipeline)
 
 
-def _folders(visits: Path, table: TableParams, root: Path) -> tuple[Path, list[Path]]:
-    """For DVC to watch: the smallest folder that holds every scan, and any others with layers."""
-    from amdprog.cohort.visits import read_visits
-
-    files = read_visits(visits, table)
+def _folders(visits: Path, files: pd.DataFrame, root: Path) -> tuple[Path, list[Path]]:
+    """For DVC: the smallest folder that holds every scan, and those of layers and links."""
     if files["scan"].isna().all():
         raise InputError(f"{visits}: it names no scan. Fill in its scan column.")
     folders = sorted({Path(file).parent for file in files["scan"].dropna()})
@@ -88,7 +94,7 @@ def _folders(visits: Path, table: TableParams, root: Path) -> tuple[Path, list[P
         for file in map(Path, files["layers"].dropna())
         if not file.is_relative_to(scans)
     }
-    return scans, sorted(layers)
+    return scans, sorted({*layers, *linked_folders(files, scans, root)})
 
 
 def git_knows_the_user(folder: Path) -> bool:

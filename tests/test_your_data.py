@@ -15,7 +15,7 @@ from tests.scans.writers import WRITERS
 from tests.studies import run, stages_run
 
 pytestmark = pytest.mark.slow
-PAGE = Path(__file__).parents[2] / "docs/your-data.md"
+PAGE = Path(__file__).parents[1] / "docs/your-data.md"
 PLANTED = "QZX7731"
 FORMATS = ("vol", "dicom", "fda", "xml", "dicom-series")
 
