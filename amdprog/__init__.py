@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from amdprog.predict.assess import risk
-    from amdprog.predict.measuring import measure
-    from amdprog.predict.risk_table import to_frame
+    from amdprog.predict.risk import risk
+    from amdprog.predict.measure import measure
+    from amdprog.predict.results import to_frame
     from amdprog.predict.subject import to_subject
 
 __all__ = ["__version__", "measure", "risk", "to_frame", "to_subject"]
@@ -14,9 +14,9 @@ __version__ = "0.3.0"
 
 # Imported on first use: `amdprog --help` should not wait for torch.
 _MODULES = {
-    "measure": "amdprog.predict.measuring",
-    "risk": "amdprog.predict.assess",
-    "to_frame": "amdprog.predict.risk_table",
+    "measure": "amdprog.predict.measure",
+    "risk": "amdprog.predict.risk",
+    "to_frame": "amdprog.predict.results",
     "to_subject": "amdprog.predict.subject",
 }
 

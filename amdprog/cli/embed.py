@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from amdprog.cli import options, scan_options, table_options
+from amdprog.cli import options, table_options
+from amdprog.outputs import Outputs
+from amdprog.progress import console
 
 
 @table_options.reads_a_table
@@ -13,10 +15,10 @@ def embed(
     out: Annotated[
         Path, typer.Option(metavar="F.csv", help="The table, with a row for each scan.")
     ],
-    scans: scan_options.ScansArgument = None,
-    visits: scan_options.VisitsOption = None,
+    scans: options.ScansArgument = None,
+    visits: options.VisitsOption = None,
     model: options.ModelOption = None,
-    ids: scan_options.IdsOption = False,
+    ids: options.IdsOption = False,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,
     series: options.SeriesOption = None,
@@ -27,20 +29,25 @@ def embed(
 
     Example: amdprog embed exports --model model.safetensors --out features.csv
     """
-    options.check_output(out, ".csv", [visits, *(scans or ())])
-    found, passed_over = scan_options.find_given(
-        scans, visits, table, spacing=spacing, eye=eye, series=series, ids=ids
-    )
+    outputs = Outputs("embed", inputs=[visits, *(scans or ())])
+    outputs.check_file(out, ".csv")
+
+    from amdprog.preprocessing.selection import select_scans
+
+    naming = options.naming(visits, table, spacing, eye)
+    selection = select_scans(scans or (), series=series, ids=ids, **naming)
 
     from amdprog.conversion.model import Model
-    from amdprog.predict.embedding import columns, embed_all
-    from amdprog.progress import console
+    from amdprog.predict.embed import embed_all
+    from amdprog.predict.measure import table_notice
     from amdprog.study import find_model
-    from amdprog.tables import refuse_replacing, write_table
+    from amdprog.tables import write_table
 
-    loaded = Model.load(find_model(model))
-    refuse_replacing(out, columns(loaded))
-    features, refusals = embed_all(loaded, found)
-    write_table(out, features)
+    features, refusals = embed_all(Model.load(find_model(model)), selection.scans)
+    with outputs.file(out) as scratch:
+        write_table(scratch, features)
+    for scan in selection.scans:
+        if notice := table_notice(scan):
+            console.print(f"{scan.name}: {notice}")
     console.print(f"Wrote {out}.")
-    scan_options.finish(refusals, passed_over)
+    options.finish(refusals, selection)

@@ -1,7 +1,6 @@
 """`amdprog inspect`: what one scan shows, with no model."""
 
 import json
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,8 @@ import typer
 
 from amdprog.cli import options
 from amdprog.cli.terminal import facts, measurement_facts, signs_fact, stdout, zone_facts
-from amdprog.errors import InputError
+from amdprog.errors import printable
+from amdprog.outputs import Outputs
 
 if TYPE_CHECKING:
     from amdprog.retina.analysis import Retina
@@ -25,7 +25,7 @@ def inspect(
     ] = None,
     save_layers: Annotated[
         Path | None,
-        typer.Option(metavar="F.npz", help="Save ilm, rpe and bm, in rows, as a new file."),
+        typer.Option(metavar="F.npz", help="Save ilm, rpe and bm, in rows."),
     ] = None,
     as_json: options.JsonOption = False,
     spacing: options.SpacingOption = None,
@@ -38,68 +38,42 @@ def inspect(
 
     Example: amdprog inspect scan.vol --picture scan.png
     """
+    outputs = Outputs("inspect", inputs=[scan, layers])
+    outputs.check_file(picture, ".png")
+    outputs.check_file(save_layers, ".npz")
+
     from amdprog.params import CropParams
-    from amdprog.retina.analysis import analyse
+    from amdprog.preprocessing.named_scan import NamedScan
+    from amdprog.preprocessing.prepare import prepare, required
+    from amdprog.retina import layer_files
     from amdprog.retina.crop import crop
     from amdprog.retina.prepare import field_fault
-    from amdprog.retina.signs import find_signs
-    from amdprog.scans.read import read_scan
 
-    options.check_output(picture, ".png", [scan])
-    options.check_output(save_layers, ".npz", [scan, layers])
-    if picture:
-        _check_picture(picture)
     given = options.parse_spacing(spacing, overrule_spacing)
-    read = read_scan(scan, spacing=given, eye=options.parse_eye(eye), series=series)
-    retina = analyse(read, layers_file=layers)
-    signs = find_signs(read, retina.quality)
+    named = NamedScan(scan, series, given, options.parse_eye(eye), layers)
+    prepared = required(prepare(named, signs=True))
+    retina, signs = prepared.retina, prepared.signs
+    assert signs
     if save_layers:
-        _save_layers(save_layers, retina)
+        with outputs.file(save_layers) as scratch:
+            layer_files.save_layers(scratch, retina.scan, retina.layers)
     if picture:
         from amdprog.reporting.scan_picture import save_scan_picture
 
-        cropped = None if field_fault(read, CropParams()) else crop(retina, CropParams())
-        save_scan_picture(picture, retina, cropped, signs)
+        # Also of a scan that fails the quality check, since the picture is to show why.
+        cropped = None if field_fault(retina.scan, CropParams()) else crop(retina, CropParams())
+        with outputs.file(picture) as scratch:
+            save_scan_picture(scratch, retina, cropped, signs)
     if as_json:
         typer.echo(json.dumps(_describe(scan, retina, signs), indent=2))
     else:
         _print(scan, retina, signs, picture)
 
 
-def _check_picture(path: Path) -> None:
-    from amdprog.reporting.scan_picture import is_scan_picture
-
-    if path.exists() and not is_scan_picture(path):
-        raise InputError(
-            f"{path}: this file exists, and is not a picture from `amdprog inspect`. "
-            "Choose another name, or delete it."
-        )
-
-
-def _save_layers(path: Path, retina: "Retina") -> None:
-    """A file that exists is never written to: it may hold hours of corrections."""
-    import numpy as np
-
-    from amdprog.retina.layer_files import load_layers, save_layers
-    from amdprog.retina.layers import NAMES
-
-    if not path.exists():
-        save_layers(path, retina.scan, retina.layers)
-        return
-    stored = {}
-    with suppress(InputError):
-        stored = load_layers(path, retina.scan)
-    if not all(np.array_equal(stored.get(n, ()), getattr(retina.layers, n)) for n in NAMES):
-        raise InputError(
-            f"{path}: this file exists and holds other layers, which you may have edited. "
-            "Choose another name, or delete it."
-        )
-
-
 def _describe(path: Path, retina: "Retina", signs: "NeovascularSigns") -> dict[str, Any]:
     scan, spacing = retina.scan, retina.scan.spacing
     return {
-        "scan": str(path),
+        "scan": printable(path),
         "simulated": scan.simulated,
         "scanner": scan.scanner,
         "pattern": scan.pattern,
@@ -136,13 +110,14 @@ def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Pat
     steps = f"{spacing.axial_um:.4g} µm axial, {spacing.lateral_um:.4g} lateral"
     steps += f", {spacing.bscan_um:.4g} between B-scans" if spacing.bscan_um else ""
     sources = {"found": "found by amdprog", "device": "from the device", "user": "from your file"}
-    stdout.print(f"{path}{' (a simulated eye)' * scan.simulated}", style="bold")
+    name = printable(path)
+    stdout.print(f"{name} (a simulated eye)" if scan.simulated else name, style="bold")
     stdout.print(
         facts(
             {
                 "Size": "{} B-scans, {} rows, {} A-scans".format(*scan.pixels.shape),
                 "Pattern": scan.pattern + (f", {scan.scanner}" if scan.scanner else ""),
-                "Spacing": steps + " (estimated)" * spacing.estimated,
+                "Spacing": f"{steps} (estimated)" if spacing.estimated else steps,
                 "Eye": scan.eye or "not stated",
                 "Date": str(scan.date or "not stated"),
                 "Layers": sources[retina.layers_source],

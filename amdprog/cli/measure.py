@@ -9,11 +9,13 @@ import typer
 from rich import box
 from rich.table import Table
 
-from amdprog.cli import options, scan_options, table_options
+from amdprog.cli import options, table_options
 from amdprog.cli.terminal import signs_fact, stdout
+from amdprog.outputs import Outputs
+from amdprog.progress import console
 
 if TYPE_CHECKING:
-    from amdprog.predict.measuring import Measured
+    from amdprog.predict.measure import Measured
 
 _SHOWN = {"thickness_centre_um": "Central 1 mm", "drusen_volume_3mm_mm3": "Drusen, 3 mm"}
 _MAX_ROWS = 50
@@ -21,8 +23,8 @@ _MAX_ROWS = 50
 
 @table_options.reads_a_table
 def measure(
-    scans: scan_options.ScansArgument = None,
-    visits: scan_options.VisitsOption = None,
+    scans: options.ScansArgument = None,
+    visits: options.VisitsOption = None,
     csv: Annotated[
         Path | None,
         typer.Option(
@@ -30,7 +32,7 @@ def measure(
         ),
     ] = None,
     as_json: options.JsonOption = False,
-    ids: scan_options.IdsOption = False,
+    ids: options.IdsOption = False,
     cluster: options.ClusterOption = None,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,
@@ -43,31 +45,30 @@ def measure(
 
     Example: amdprog measure exports --csv measurements.csv
     """
-    options.check_output(csv, ".csv", [visits, *(scans or ())])
-    found, passed_over = scan_options.find_given(
-        scans, visits, table, spacing=spacing, eye=eye, series=series, layers=layers, ids=ids
-    )
+    outputs = Outputs("measure", inputs=[visits, layers, *(scans or ())])
+    outputs.check_file(csv, ".csv")
 
-    from amdprog.predict.measuring import COLUMNS, Measured, measure_all
-    from amdprog.progress import console
+    from amdprog.predict.measure import COLUMNS, Measured, measure_all
+    from amdprog.preprocessing.selection import select_scans
 
-    if csv:
+    naming = options.naming(visits, table, spacing, eye)
+    selection = select_scans(scans or (), series=series, layers=layers, ids=ids, **naming)
+    journal = csv and csv.with_name(f".{csv.name}.unfinished")
+    results = measure_all(selection.scans, cluster=cluster, journal_file=journal)
+    if csv and journal:
         import pandas as pd
 
-        from amdprog.tables import refuse_replacing, write_table
+        from amdprog.tables import write_table
 
-        refuse_replacing(csv, COLUMNS)
-    journal = csv and csv.with_name(f".{csv.name}.unfinished")
-    results = measure_all(found, cluster=cluster, journal_file=journal)
-    if csv and journal:
-        write_table(csv, pd.DataFrame([result.to_row() for result in results], columns=COLUMNS))
+        with outputs.file(csv) as scratch:
+            write_table(scratch, pd.DataFrame([one.to_row() for one in results], columns=COLUMNS))
         journal.unlink(missing_ok=True)
         console.print(f"Wrote {csv}.")
     if as_json:
         typer.echo(json.dumps([result.to_json() for result in results], indent=2))
     elif measured := [result for result in results if isinstance(result, Measured)]:
         _print(measured)
-    scan_options.finish(results, passed_over)
+    options.finish(results, selection)
 
 
 def _print(results: "Sequence[Measured]") -> None:
@@ -84,11 +85,13 @@ def _print(results: "Sequence[Measured]") -> None:
     table.add_column("Signs of nAMD")
     for one in shown:
         values = (MEASUREMENTS[name].text(getattr(one.measurements, name)) for name in _SHOWN)
-        name = names[one.name] + " (simulated)" * one.simulated
+        name = f"{names[one.name]} (simulated)" if one.simulated else names[one.name]
         table.add_row(name, one.eye or "", *values, signs_fact(one.neovascular_signs))
     stdout.print(table)
     for one in shown:
         if remarks := one.quality.reasons + one.quality.notes:
             stdout.print(f"{names[one.name]}: {'; '.join(remarks)}.", style="yellow")
-    rest = f"{len(results) - len(shown):,} more scans. " * (len(results) > len(shown))
+        if one.notice:
+            stdout.print(f"{names[one.name]}: {one.notice}", style="yellow")
+    rest = f"{len(results) - len(shown):,} more scans. " if len(results) > len(shown) else ""
     stdout.print(f"{rest}--csv and --json give every zone. Research use only.", style="dim")

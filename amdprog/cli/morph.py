@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from amdprog.cli import drawing, options
+from amdprog.cli import options
 from amdprog.cli.terminal import facts, print_notice, stdout
 from amdprog.errors import InputError
+from amdprog.outputs import Outputs
 
 _PICTURES = {
     "Strip": "strip.png",
@@ -16,6 +17,8 @@ _PICTURES = {
     "Added intensity": "added.png",
 }
 _VOLUMES = "generated-rho-{}.nii.gz"
+# One eye's pictures must not lie among another's, so the folder holds nothing else.
+_EVERY_FILE = "[!.]*"
 
 
 def morph(
@@ -39,37 +42,44 @@ def morph(
     spacing: options.SpacingOption = None,
     overrule_spacing: options.OverruleOption = False,
     eye: options.EyeOption = None,
-    series: drawing.SeriesOption = None,
+    series: options.VisitSeriesOption = None,
 ) -> None:
     """Generate the scans between two visits of an eye, by interpolating Morph-SSL's features.
 
     Example: amdprog morph january.vol september.vol --steps 5
     """
-    given = options.parse_spacing(spacing, overrule_spacing), options.parse_eye(eye), series
-    files = {label: out / name for label, name in _PICTURES.items()}
-    options.check_output(files["Strip"], ".png", [earlier, later])
-    stale = _earlier_outputs(out)
-    found = drawing.visits_in(list(dict.fromkeys([earlier, later or earlier])), *given)
-    if later == earlier and len(found) == 1:
-        found *= 2
-    if len({scan.path for scan in found}) == 1 and series is None and len(found) > 2:
-        found = [found[0], found[-1]]
-    if len(found) != 2:
+    outputs = Outputs("morph", inputs=[earlier, later])
+    outputs.check_folder(out, [*_PICTURES.values(), _EVERY_FILE])
+
+    from amdprog.preprocessing.selection import select_visits
+
+    named = select_visits(
+        list(dict.fromkeys([earlier, later or earlier])),
+        spacing=options.parse_spacing(spacing, overrule_spacing),
+        eye=options.parse_eye(eye),
+        series=options.parse_list(series),
+    )
+    if later == earlier and len(named) == 1:
+        named *= 2
+    if len({scan.path for scan in named}) == 1 and series is None and len(named) > 2:
+        named = [named[0], named[-1]]
+    if len(named) != 2:
         raise InputError(
-            f"A morph needs two scans of one eye, not {len(found)}. Name the earlier and the "
+            f"A morph needs two scans of one eye, not {len(named)}. Name the earlier and the "
             "later one, with --series NAME,NAME for files that hold several."
         )
 
-    from amdprog.predict.aligned import GivenScan, align
-    from amdprog.pretraining.morph.morphing import Morphing
+    from amdprog.predict.results import SIMULATED_PICTURES_NOTICE
+    from amdprog.preprocessing.alignment import align_scans
+    from amdprog.preprocessing.prepare import prepare, required
+    from amdprog.pretraining.morphing import Morphing
     from amdprog.pretraining.pretrained import load_morph
-    from amdprog.reporting.generated import save_nifti
-    from amdprog.reporting.morph_pictures import MorphPictures
+    from amdprog.reporting.generated import MorphPictures, save_nifti
     from amdprog.study import PRETRAINED
 
-    card, network = load_morph(drawing.model_file(model, PRETRAINED))
-    first, second = (GivenScan.read(scan, card.crop) for scan in found)
-    before, after = align([first, second], card.crop)
+    card, network = load_morph(options.model_beside_risks(model, PRETRAINED))
+    first, second = (required(prepare(scan, card.crop)) for scan in named)
+    before, after = align_scans([first, second], card.crop)
     if first.date and second.date and first.date > second.date:
         raise InputError(
             f"{first.name}: its date, {first.date}, is after that of {second.name}, "
@@ -80,27 +90,19 @@ def morph(
     frames = Morphing.between(network, card.crop, before, after).frames(rhos, back)
     pictures = MorphPictures(frames, after, card.trained_on)
 
-    for file in stale:
-        file.unlink()
-    pictures.save_strip(files["Strip"])
-    pictures.save_animation(files["Animation"])
-    pictures.save_deformation(files["Deformation"])
-    pictures.save_added(files["Added intensity"])
-    if nifti:
-        files["Volumes"] = out / _VOLUMES.format("*")
-        for rho, volume in zip(rhos, frames.volumes, strict=True):
-            save_nifti(out / _VOLUMES.format(f"{rho:.2f}"), volume, card.crop, card.trained_on)
+    files = dict(_PICTURES)
+    with outputs.folder(out, stale=[_EVERY_FILE]) as scratch:
+        pictures.save_strip(scratch / files["Strip"])
+        pictures.save_animation(scratch / files["Animation"])
+        pictures.save_deformation(scratch / files["Deformation"])
+        pictures.save_added(scratch / files["Added intensity"])
+        if nifti:
+            files["Volumes"] = _VOLUMES.format("*")
+            for rho, volume in zip(rhos, frames.volumes, strict=True):
+                file = scratch / _VOLUMES.format(f"{rho:.2f}")
+                save_nifti(file, volume, card.crop, card.trained_on)
     if card.trained_on == "simulated":
-        print_notice(drawing.SIMULATED_NOTICE)
+        print_notice(SIMULATED_PICTURES_NOTICE)
     visits = {"Earlier scan": first.name, "Later scan": second.name}
-    stdout.print(facts(visits | {label: str(file) for label, file in files.items()}))
+    stdout.print(facts(visits | {label: str(out / name) for label, name in files.items()}))
     stdout.print("These images are generated, not scans. Research use only.", style="dim")
-
-
-def _earlier_outputs(out: Path) -> list[Path]:
-    """What an earlier run left, which must not lie among another eye's files."""
-    ours = *_PICTURES.values(), _VOLUMES.format("*")
-    found = [file for pattern in ours for file in out.glob(pattern)]
-    if out.is_file() or any(file not in found for file in out.glob("[!.]*")):
-        raise InputError(f"{out}: it is in use for other files. Name a new folder with --out.")
-    return found

@@ -1,18 +1,39 @@
-"""The options that every command which reads a scan shares."""
+"""What the commands that read scans share: their options, and how they end."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from amdprog.cli import table_options
 from amdprog.errors import InputError
 
 if TYPE_CHECKING:
+    from amdprog.preprocessing.selection import Selection
     from amdprog.scans.scan import Eye, Spacing
 
 _PANEL = "What a file may lack"
+ScansArgument = Annotated[
+    list[Path] | None, typer.Argument(help="Scans, or folders that hold scans.", show_default=False)
+]
+VisitsOption = Annotated[
+    Path | None,
+    typer.Option("--visits", help="Take the scans from a visits table. It needs no grades."),
+]
+IdsOption = Annotated[
+    bool, typer.Option("--ids", help="Give each scan the patient ID that is in its header.")
+]
+DatesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--dates",
+        metavar="DATE,DATE",
+        help="The scans' dates as year-month-day, in their order. They replace the files' own.",
+        rich_help_panel=_PANEL,
+    ),
+]
 SpacingOption = Annotated[
     str | None,
     typer.Option(
@@ -38,6 +59,15 @@ SeriesOption = Annotated[
     str | None,
     typer.Option("--series", help="Which scan, in a file of several.", rich_help_panel=_PANEL),
 ]
+VisitSeriesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--series",
+        metavar="NAME,NAME",
+        help="Which scans, in files of several: one name for all files, or one for each visit.",
+        rich_help_panel=_PANEL,
+    ),
+]
 LayersOption = Annotated[
     Path | None,
     typer.Option(
@@ -58,6 +88,24 @@ ModelOption = Annotated[
     typer.Option(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+
+
+def naming(
+    visits: Path | None, table: table_options.Given, spacing: str | None, eye: str | None
+) -> dict[str, Any]:
+    """These options as `select_scans` takes them. --overrule-spacing is always in `table`."""
+    given = table_options.params_with(None, table).table.model_dump(include=set(table))
+    overrules = not visits and given.pop("overrule_spacing", False)
+    return {
+        "visits": visits,
+        "table": given,
+        "spacing": parse_spacing(spacing, overrules),
+        "eye": parse_eye(eye),
+    }
+
+
+def parse_list(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]
 
 
 def parse_numbers(text: str, option: str, example: str) -> list[float]:
@@ -98,16 +146,21 @@ def parse_eye(text: str | None) -> "Eye | None":
     return eye
 
 
-def check_output(path: Path | None, suffix: str, inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that would replace an input or land inside a scan."""
-    if path is None:
-        return
-    if path.suffix.lower() != suffix or path.is_dir():
-        raise InputError(f"{path}: name a file that ends in {suffix}.")
-    for given in filter(None, inputs):
-        # A picture beside B-scans could replace one, or be taken for one later.
-        among_pictures = suffix in (".png", ".gif") and path.resolve().is_relative_to(
-            given.resolve()
-        )
-        if among_pictures or path.resolve() == given.resolve():
-            raise InputError(f"{path}: that would change the input {given}. Write it elsewhere.")
+def model_beside_risks(given: Path | None, in_study: Path) -> Path:
+    """The file that was named, else the one of that kind beside the model that `risk` would use."""
+    from amdprog.study import find_model
+
+    return given or find_model(None).with_name(in_study.name)
+
+
+def finish(results: Sequence[object], selection: "Selection") -> None:
+    """Name the files that were passed over, and fail if any scan was refused."""
+    from amdprog.predict.results import Refusal
+    from amdprog.progress import console
+
+    if passed_over := selection.passed_over:
+        files = sum(entry.count for entry in passed_over)
+        console.print("\n  ".join([f"Files passed over: {files:,}", *map(str, passed_over)]))
+    if refusals := [result for result in results if isinstance(result, Refusal)]:
+        typer.echo("\n".join(f"Error: {refusal.error}" for refusal in refusals), err=True)
+        raise typer.Exit(1)

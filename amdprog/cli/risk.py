@@ -1,20 +1,28 @@
 """`amdprog risk`: score scans."""
 
 import json
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from amdprog.cli import options, scan_options, table_options
+from amdprog.cli import options, table_options
 from amdprog.errors import InputError
+from amdprog.outputs import Outputs
+from amdprog.progress import console
 from amdprog.runtime.machine import quick_imports
+
+if TYPE_CHECKING:
+    from amdprog.predict.results import Refusal, Risk
+    from amdprog.predict.risk import Batch
 
 
 @table_options.reads_a_table
 def risk(
-    scans: scan_options.ScansArgument = None,
-    visits: scan_options.VisitsOption = None,
+    scans: options.ScansArgument = None,
+    visits: options.VisitsOption = None,
     model: options.ModelOption = None,
     months: Annotated[
         str | None, typer.Option(help="When to give the chance. By default the model's horizons.")
@@ -44,7 +52,7 @@ def risk(
     eye: options.EyeOption = None,
     series: options.SeriesOption = None,
     layers: options.LayersOption = None,
-    dates: scan_options.DatesOption = None,
+    dates: options.DatesOption = None,
     *,
     table: table_options.Given,
 ) -> None:
@@ -53,76 +61,78 @@ def risk(
     Example: amdprog risk scan.vol --months 3,6,12 --report eye.html
     """
     times = None if months is None else options.parse_numbers(months, "--months", "6,12,18")
-
-    options.check_output(csv, ".csv", [visits, *(scans or ())])
-    options.check_output(report, ".html", scans or ())
+    outputs = Outputs("risk", inputs=[visits, layers, *(scans or ())])
+    outputs.check_file(csv, ".csv")
+    outputs.check_file(report, ".html")
     if patient_pages and not (visits or ids):
         raise InputError(
             "--patient-pages needs to know each scan's patient. "
             "Name a table with --visits, or use the IDs in the headers with --ids."
         )
+    pages = report or patient_pages
+    if pages and cluster:
+        console.print("A page needs the scans themselves, so this machine scores them.")
 
     with quick_imports():
-        from amdprog.predict.examining import covariates_of, crop_of, examine_all
-        from amdprog.study import find_model
+        from amdprog.predict.risk import Batch
 
-    found, passed_over = scan_options.find_given(
-        scans,
-        visits,
-        table,
-        spacing=spacing,
-        eye=eye,
-        series=series,
-        layers=layers,
-        dates=dates,
-        ids=ids,
-        covariates=covariates_of(find_model(model)) if visits else (),
-    )
-    if csv:
-        from amdprog.predict.risk_table import check_replaceable, write_risks
-
-        check_replaceable(csv)
-    file, pages = find_model(model), report or patient_pages
-    on_cluster = cluster if len(found) > 1 and not pages else None
-    examined = iter(()) if on_cluster else examine_all(found, crop_of(file))
-
-    with quick_imports():
+        batch = Batch.start(
+            scans or (),
+            model=model,
+            months=times,
+            force=force,
+            cluster=None if pages else cluster,
+            series=series,
+            layers=layers,
+            dates=options.parse_list(dates),
+            ids=ids,
+            **options.naming(visits, table, spacing, eye),
+        )
         from amdprog.cli.risk_text import print_risks
-        from amdprog.predict.assess import Assessor
-        from amdprog.progress import console, progress
 
-    assessor = Assessor.load(file, times, force)
-    found = assessor.informed(found, cluster)
-    if pages:
-        from amdprog.reporting.pages import refuse_replacing_page
-        from amdprog.workflows.risk_report import Gallery
+    with ExitStack() as stack:
+        if pages:
+            from amdprog.predict.risk import in_order
+            from amdprog.workflows.risk_report import Gallery
 
-        gallery = Gallery(assessor, found, passed_over)
+            gallery = stack.enter_context(Gallery(batch.assessor.model, batch.selection))
+            if patient_pages:
+                gallery.check_patient_pages(patient_pages)
+        results = in_order(map(gallery.add, batch.assessments())) if pages else batch.results()
+        if csv:
+            with outputs.file(csv) as scratch:
+                _write_csv(scratch, results, batch)
         if report:
-            refuse_replacing_page(report)
-        if patient_pages:
-            gallery.check_patient_pages(patient_pages)
-        if cluster:
-            console.print("A page needs the scans themselves, so this machine scores them.")
-    if on_cluster:
-        assessed = assessor.assess_on_cluster(found, on_cluster)
-    else:
-        assessed = map(gallery.answer if pages else assessor.answer, found, examined)
-    results = list(progress(assessed, "Scoring scans", len(found)) if len(found) > 1 else assessed)
+            with outputs.file(report) as scratch:
+                gallery.write_page(scratch, ids)
+        patients = gallery.write_patient_pages(patient_pages) if patient_pages else 0
 
-    if csv:
-        write_risks(csv, results, assessor)
-    if report:
-        gallery.write_page(report, ids)
-    patients = gallery.write_patient_pages(patient_pages) if patient_pages else 0
     if as_json:
         typer.echo(json.dumps([result.to_json() for result in results], indent=2))
     else:
-        print_risks(results, assessor.model.card)
+        print_risks(results, batch.assessor.model.card)
     for path in filter(None, (csv, report)):
         console.print(f"Wrote {path}.")
     if patient_pages:
         console.print(f"Patient pages in {patient_pages}: {patients:,}.")
-        if unnamed := sum(not scan.patient for scan in found):
+        if unnamed := sum(not result.patient for result in results):
             console.print(f"Scans with no patient ID, which are on none of them: {unnamed:,}.")
-    scan_options.finish(results, passed_over)
+    options.finish(results, batch.selection)
+
+
+def _write_csv(path: Path, results: "Sequence[Risk | Refusal]", batch: "Batch") -> None:
+    """A refused scan's row also says which model it was given to."""
+    import pandas as pd
+
+    from amdprog.predict.results import notices, risk_columns
+    from amdprog.tables import write_table
+
+    card = batch.assessor.model.card
+    of_model = {
+        "trained_on": card.trained_on,
+        "notice": " ".join(notices(card.trained_on, card.detection_learnt, card.outcome.event)),
+        "event": card.outcome.event,
+        "model_sha256": batch.assessor.model_sha256,
+    }
+    rows = [of_model | result.to_row() for result in results]
+    write_table(path, pd.DataFrame(rows, columns=risk_columns(batch.assessor.months)))

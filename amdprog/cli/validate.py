@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from amdprog.cli import options, table_options
-from amdprog.errors import InputError
+from amdprog.cli import table_options
+from amdprog.outputs import Outputs
 
 
 @table_options.reads_a_table
@@ -34,13 +34,11 @@ def validate(
 
     Example: amdprog validate --model model.safetensors --visits other.csv --out validation
     """
-    options.check_output(recalibrated, ".safetensors", [model])
-    if recalibrated and recalibrated.exists():
-        raise InputError(f"{recalibrated}: it exists, and no model is replaced. Name a new file.")
+    Outputs("validate", inputs=[model]).check_file(recalibrated, ".safetensors", new=True)
     # An enclosing study's settings describe its own table, and not another clinic's.
     params = table_options.params_with(None, table)
 
     from amdprog.study import find_model
-    from amdprog.workflows.validate import validate
+    from amdprog.validation import validate
 
     validate(find_model(model), visits, out, params, recalibrated, study)

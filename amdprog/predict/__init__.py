@@ -1,1 +1,1 @@
-"""From the scans that a user names to their risk."""
+"""From named scans to their results: `risk`, `measure`, `embed` and `to_subject`."""

@@ -1,91 +1,30 @@
-"""From scans to their risk."""
+"""Applying a model to prepared scans, and deciding which of its numbers may be given."""
 
 import datetime
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from numbers import Real
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from amdprog.conversion.inputs.input import Known
+from amdprog.conversion.card import Card
+from amdprog.conversion.covariates import TableData, clinical_facts, earlier_visits
+from amdprog.conversion.inputs.input import ScanData
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.evaluation.risks import forecast
 from amdprog.files import file_sha256
-from amdprog.predict.arguments import gather
-from amdprog.predict.examining import Examined, covariates_of, examine, examine_all
-from amdprog.predict.history import with_history
-from amdprog.predict.reading import Found, FoundScan
-from amdprog.predict.results import MAY_HAVE_CONVERTED, Refusal, Risk
-from amdprog.retina.analysis import Retina
-from amdprog.retina.prepare import Prepared
-from amdprog.runtime.cluster import on_cluster
-from amdprog.scans.makes import make_of
-from amdprog.scans.memory import AnyPath, AnySpacing, as_path
-from amdprog.study import find_model
+from amdprog.predict.results import CONVERTED, MAY_HAVE_CONVERTED, Refusal, Risk, as_sentence
+from amdprog.preprocessing.prepare import Failure, PreparedScan
+from amdprog.preprocessing.selection import ArgumentError
+from amdprog.scans.makes import known_make, make_of
+from amdprog.tables import Row
 
 # Beside signs of neovascular AMD, a lower chance of having converted would reassure.
 _LEAST_BESIDE_SIGNS = 0.5
-
-
-class MonthsError(InputError, ValueError):
-    """To a Python caller it is a wrong argument."""
-
-
-def risk(
-    *scans: Any,
-    model: AnyPath | None = None,
-    months: float | Iterable[float] | None = None,
-    visits: AnyPath | None = None,
-    table: Mapping[str, Any] | None = None,
-    spacing: AnySpacing | None = None,
-    eye: str | None = None,
-    series: str | None = None,
-    layers: AnyPath | None = None,
-    dates: Sequence[datetime.date | str] | None = None,
-    ids: bool = False,
-    force: bool = False,
-) -> list[Risk | Refusal]:
-    """Score scans, as `amdprog risk` does.
-
-    A scan that cannot be judged gives a `Refusal` with the reason, and the others go on. A wrong
-    argument raises `TypeError` or `ValueError`. Files that are no scans are named in a warning.
-
-    Args:
-        scans: Files, folders, volumes in memory, or lists of these. A volume is a `Scan`, a
-            TorchIO image, or an array (B-scans, depth, A-scans), which needs `spacing`.
-        model: A model file. By default `AMDPROG_MODEL`, else that of the enclosing study.
-        months: The times at which to give the chance of having converted. By default, the model's
-            own horizons.
-        visits: A visits table, in place of `scans`. The model then uses each eye's earlier visits
-            and covariates too.
-        table: How to read it, with the keys under `table` in params.yaml.
-        spacing: Axial, lateral and between B-scans, in µm. For scans that lack it, as is `eye`.
-        series: Which volume of a file that holds several. By default, each.
-        layers: A file of your own layers, for a single scan.
-        dates: One for each scan. They replace the files' own.
-        ids: Give each result the `patient` of its header.
-        force: For research: give a number even where a clinically trained model would decline.
-    """
-    times = None if months is None else _as_months(months)
-    file = None if model is None else as_path(model)
-    given: dict[str, Any] = {"spacing": spacing, "eye": eye, "series": series, "layers": layers}
-    given["covariates"] = () if visits is None else covariates_of(find_model(file))
-    found = gather(scans, visits=visits, table=table, dates=dates, ids=ids, **given)
-    assessor = Assessor.load(find_model(file), times, force)
-    return list(assessor.assess_all(assessor.informed(found)))
-
-
-def _as_months(months: Any) -> list[float]:
-    times = list(months) if isinstance(months, Iterable) else [months]
-    if not all(isinstance(month, Real) for month in times):
-        raise TypeError(f"months must be numbers, such as (6, 12, 18), not {months!r}")
-    if not times or not all(month >= 0 for month in times):
-        raise ValueError(f"months must be 0 or more, not {months!r}")
-    return times
+COVARIATE_REMEDY = "Use the unit and the values of the training table, or leave the cell blank."
 
 
 @dataclass(frozen=True)
@@ -94,21 +33,22 @@ class Assessment:
 
     Attributes:
         spread: By month, the lowest and the highest of the fold models' chances.
-        features: As `Model.encode` gave them.
-        turned: As in `Examined`.
+        features: As `Model.encode` gave them, or None if the model was not applied.
     """
 
     risk: Risk
+    prepared: PreparedScan
     spread: dict[float, tuple[float, float]]
-    retina: Retina
-    features: list[torch.Tensor]
-    turned: bool
+    features: list[torch.Tensor] | None
 
 
 @dataclass(frozen=True)
 class Assessor:
+    """`training_scans` are the content hashes of all that the model has learnt from."""
+
     model: Model
     model_sha256: str
+    training_scans: frozenset[str]
     months: Sequence[float]
     force: bool
 
@@ -118,98 +58,164 @@ class Assessor:
         months, longest = months or model.card.horizons_months, model.card.longest_months
         if not all(0 <= month <= longest for month in months):
             given = ", ".join(f"{month:g}" for month in months)
-            raise MonthsError(
+            raise ArgumentError(
                 f"Months must lie from 0 to {longest} for this model. These were given: {given}."
             )
-        return cls(model, file_sha256(file), sorted(set(months)), force)
+        training_scans = frozenset(model.card.provenance.scans)
+        return cls(model, file_sha256(file), training_scans, sorted(set(months)), force)
 
-    def informed(self, found: Sequence[Found], cluster: str | None = None) -> list[Found]:
-        """The scans with their eyes' earlier measurements, if the model reads those."""
-        return with_history(found, cluster) if "change" in self.model.card.inputs else list(found)
+    def assess_all(self, scans: Iterable[PreparedScan | Failure]) -> Iterator[Assessment | Refusal]:
+        """A table's scans must come eye by eye, oldest first."""
+        history = History()
+        for scan in scans:
+            named, table = scan.named, TableData()
+            if isinstance(scan, Failure):
+                yield _refusal(scan)
+                continue
+            if named.row:
+                earlier = history.add(named.patient, named.eye, named.date, scan)
+                table = TableData(earlier, clinical_facts(named.row.covariates))
+            try:
+                yield self.assess(scan, table)
+            except Exception as error:  # One scan must not end a batch, whatever the cause.
+                yield _refusal(Failure.of(named, error, scan.signs))
 
-    def assess_all(self, scans: Sequence[Found]) -> Iterator[Risk | Refusal]:
-        return map(self.answer, scans, examine_all(scans, self.model.card.crop))
-
-    def assess_on_cluster(self, scans: Sequence[Found], address: str) -> Iterator[Risk | Refusal]:
-        """As `assess_all`, on the workers of a Dask scheduler."""
-        return on_cluster(address, self.answer, scans)
-
-    def answer(
-        self,
-        found: Found,
-        examined: Examined | Refusal | None = None,
-        on_risk: Callable[[Assessment], None] | None = None,
-    ) -> Risk | Refusal:
-        """`on_risk` sees what lies behind a risk before that is let go."""
-        if isinstance(examined := examined or examine(found, self.model.card.crop), Refusal):
-            return examined
-        assert isinstance(found, FoundScan)
-        try:
-            assessment = self._assess(found, examined)
-            if on_risk:
-                on_risk(assessment)
-        except Exception as error:  # One scan must not end a batch, whatever the cause.
-            return found.refused(error, examined.signs)
-        return assessment.risk
-
-    def _assess(self, found: FoundScan, examined: Examined) -> Assessment:
-        path, card, prepared, signs = found.path, self.model.card, examined.prepared, examined.signs
-        retina = prepared.retina
-        doubts = self._doubts(prepared, self.model.reads_table(found.record))
-        if doubts and card.trained_on == "clinical" and not self.force:
-            raise InputError(
-                f"{path}: no risk is given, because {'; and '.join(doubts)}. "
-                "Use a model that suits this scan, or --force for research."
+    def assess(self, scan: PreparedScan, table: TableData) -> Assessment:
+        """Raises `InputError` where no number may be given."""
+        risk, row = self._without_chances(scan), scan.named.row
+        if row and row.converted:
+            return Assessment(risk, scan, {}, None)
+        if row and row.problem:
+            cause = (
+                "no risk is given, because `amdprog check` finds a problem in this patient's rows"
             )
-        scoring, whole = self.model.scoring, card.longest_months + 1
+            raise InputError(f"{cause}: {row.problem}", cause=f"{cause}.")
+        if row and row.no_forecast:
+            raise InputError(f"no risk is given. {as_sentence(row.no_forecast)}")
+
+        card, scoring, inputs = self.model.card, self.model.scoring, self.model.inputs_in(table)
+        doubts = self._doubts(scan, table, inputs)
+        assert scan.crop
+        features, whole = self.model.encode(scan.crop), card.longest_months + 1
         times = torch.tensor([*range(whole), *self.months], dtype=torch.float64)
-        features = self.model.encode(prepared.crop)
-        known = Known.of(prepared, found.record)
-        p, folds = (curve.numpy() for curve in self.model.curves(known, features, times))
+        data = ScanData(scan.crop, asdict(scan.retina.measurements), table)
+        p, folds = (curve.numpy() for curve in self.model.curves(data, features, times))
         if not np.isfinite(p).all():
-            raise InputError(f"{path}: the model's output is not a number. Train the model again.")
-        summary = scoring.summarise(p[None, scoring.months])
-        (converted,), (group,) = summary["may_have_converted"], summary["risk_group"]
-        if_dry = not card.detection_learnt or (signs.flagged and p[0] < _LEAST_BESIDE_SIGNS)
+            raise InputError("the model's output is not a number. Train the model again.")
+
+        summary, has_signs = (
+            scoring.summarise(p[None, scoring.months]),
+            risk.neovascular_signs.flagged,
+        )
+        (flagged,), (group,) = summary["may_have_converted"], summary["risk_group"]
+        if_dry = not card.detection_learnt or (has_signs and p[0] < _LEAST_BESIDE_SIGNS)
         if if_dry:
             p, folds = forecast(p[:1], p), forecast(folds[:, :1], folds)
-        answer = Risk(
-            scan=str(path),
-            series=found.series,
-            patient=found.patient,
-            eye=retina.scan.eye,
-            date=retina.scan.date,
-            trained_on=card.trained_on,
+        risk = replace(
+            risk,
             already_converted=None if if_dry else float(p[0]),
             probability=dict(zip(self.months, p[whole:].tolist(), strict=True)),
             risk_score=float(summary["risk_score"][0]),
-            risk_group=MAY_HAVE_CONVERTED if converted or signs.flagged else str(group),
-            neovascular_signs=signs,
+            risk_group=MAY_HAVE_CONVERTED if flagged or has_signs else str(group),
+            curve=tuple(p[:whole].tolist()),
+            doubts=tuple(doubts),
+            inputs=tuple(inputs),
+            missing_covariates=tuple(card.missing_covariates(inputs)) if row else (),
+        )
+        ranges = zip(folds.min(0), folds.max(0), strict=True)
+        return Assessment(risk, scan, dict(zip(times.tolist(), ranges, strict=True)), features)
+
+    def _without_chances(self, scan: PreparedScan) -> Risk:
+        """All that does not come from the model. It is the whole result for a converted eye."""
+        named, retina, card = scan.named, scan.retina, self.model.card
+        assert scan.signs
+        return Risk(
+            trained_on=card.trained_on,
+            scan=named.path_text,
+            series=named.series,
+            patient=named.patient,
+            eye=retina.scan.eye,
+            date=retina.scan.date,
+            already_converted=None,
+            probability=dict.fromkeys(self.months),
+            risk_score=None,
+            risk_group=CONVERTED,
+            neovascular_signs=scan.signs,
             measurements=retina.measurements,
             quality=retina.quality,
-            doubts=tuple(doubts),
-            curve=tuple(p[:whole].tolist()),
+            doubts=(),
+            curve=(),
             detection_learnt=card.detection_learnt,
             model_sha256=self.model_sha256,
             event=card.outcome.event,
-            inputs=tuple(self.model.inputs_in(found.record)),
+            inputs=(),
+            missing_covariates=(),
+            seen_in_training=not self.training_scans.isdisjoint(scan.hashes),
+            died=bool(named.row and named.row.died),
+            table_row=named.row,
         )
-        spread = dict(
-            zip(times.tolist(), zip(folds.min(0), folds.max(0), strict=True), strict=True)
-        )
-        return Assessment(answer, spread, retina, features, examined.turned)
 
-    def _doubts(self, prepared: Prepared, with_table: bool) -> list[str]:
-        card, retina = self.model.card, prepared.retina
-        facts = asdict(retina.measurements) | asdict(retina.scan.spacing)
-        facts["make"] = make_of(retina.scan)
-        doubts = []
-        if outside := card.provenance.far_outside(facts, prepared.crop, card.crop):
-            doubts.append(f"the scan is far from the training scans ({'; '.join(outside)})")
-        if not card.performance_with(with_table).beats_chance:
+    def _doubts(self, scan: PreparedScan, table: TableData, inputs: Sequence[str]) -> list[str]:
+        """The reasons to distrust a number. Those that forbid one raise `InputError` unless forced.
+
+        A wrong covariate is a fault of the table, so it stops a model of any kind.
+        """
+        card, doubts = self.model.card, []
+        if doubt := covariate_doubt(card, table.clinical):
+            if not self.force:
+                raise InputError(f"no risk is given, because {doubt}. {COVARIATE_REMEDY}")
+            doubts.append(doubt)
+        if far := unlike_training(card, scan):
+            doubts.append(f"the scan is far from the training scans ({'; '.join(far)})")
+        if not card.performance_for(inputs).beats_chance:
             doubts.append(
                 "the model was not shown to forecast better than chance on its own test eyes"
             )
         if card.detection and card.detection.may_be_chance:
             doubts.append("the model was not shown to detect conversion better than chance")
+        if doubts and card.trained_on == "clinical" and not self.force:
+            raise InputError(
+                f"no risk is given, because {'; and '.join(doubts)}. "
+                "Use a model that suits this scan, or --force for research."
+            )
         return doubts
+
+
+class History:
+    """The measurements of one eye's scans so far. A scan that failed is no part, as in training."""
+
+    def __init__(self) -> None:
+        self._visits: list[Row] = []
+
+    def add(
+        self, patient: str | None, eye: str | None, date: datetime.date | None, scan: PreparedScan
+    ) -> dict[float, Mapping[str, Any]]:
+        """Returns the scan's `TableData.earlier`. Another eye's scan begins a new history."""
+        own = [
+            visit for visit in self._visits if (visit["patient"], visit["eye"]) == (patient, eye)
+        ]
+        keys = {"patient": patient, "eye": eye, "date": date}
+        self._visits = [*own, keys | asdict(scan.retina.measurements)]
+        return earlier_visits(self._visits)[-1]
+
+
+def covariate_doubt(card: Card, clinical: Mapping[str, str]) -> str | None:
+    outside = card.check_covariates(clinical).outside
+    return f"a covariate is unlike those in training ({'; '.join(outside)})" if outside else None
+
+
+def unlike_training(card: Card, scan: PreparedScan, scanner: str | None = None) -> list[str]:
+    """Each way in which a scan is far from the model's. `scanner` is for a file that names none."""
+    assert scan.crop
+    horizontal = scan.retina.scan.as_horizontal()
+    facts = asdict(scan.retina.measurements) | asdict(horizontal.spacing)
+    facts["make"] = make_of(horizontal) or (scanner and known_make(scanner))
+    return card.provenance.far_outside(facts, scan.crop, card.crop)
+
+
+def _refusal(failure: Failure) -> Refusal:
+    """What its table says of the eye holds whatever became of the scan."""
+    refusal, row = Refusal.of(failure), failure.named.row
+    if not row:
+        return refusal
+    return replace(refusal, risk_group=CONVERTED if row.converted else None, died=row.died)

@@ -1,24 +1,34 @@
-"""What `risk` answers for one scan. It needs no torch."""
+"""What `risk` answers for one scan, and results as a table. It needs no torch."""
 
 import datetime
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from amdprog.evaluation.events import EVENT_WORDS
 from amdprog.evaluation.risks import forecast
 from amdprog.params import SCAN_INPUTS, Event, TrainedOn
+from amdprog.preprocessing.named_scan import TableRow, scan_name
+from amdprog.preprocessing.prepare import Failure
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.quality import Quality
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.scan import Eye
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+CONVERTED = "converted"
 MAY_HAVE_CONVERTED = "may have converted"
 SIMULATED_NOTICE = (
     "This model was trained on simulated eyes. "
     "Its numbers are a demonstration, not an estimate for this patient."
+)
+SIMULATED_PICTURES_NOTICE = (
+    "This model was trained on simulated eyes. "
+    "Its pictures and numbers are a demonstration, not an estimate for this patient."
 )
 NO_DETECTION_NOTICE = (
     "This model cannot tell whether an eye has already converted, because too few of its training "
@@ -50,10 +60,6 @@ def percent(p: float | None) -> str:
     return "<1%" if p < 0.005 else ">99%" if p >= 0.995 else f"{p:.0%}"
 
 
-def scan_name(scan: str, series: str | None) -> str:
-    return f"{scan}, series {series}" if series else scan
-
-
 def signs_columns(signs: NeovascularSigns | None) -> dict[str, Any]:
     """`neovascular_signs` in a table."""
     return {
@@ -74,13 +80,17 @@ class Risk:
             for a scan with `neovascular_signs`.
         probability: By month, the chance of having converted by then, which never falls. It
             includes `already_converted`, or without that supposes that the eye is still dry.
-        risk_group: `low`, `moderate`, `high`, or `may have converted`.
+        risk_group: `low`, `moderate`, `high`, `may have converted`, or `converted` if its table
+            shows the event by that day. Such an eye has None for every chance, and no `curve`.
         neovascular_signs: From a detector that was trained on real scans, whatever the model.
         doubts: Reasons to distrust these numbers, for which a clinically trained model gives
             none unless forced.
         curve: The chance at each whole month from 0 to the model's longest horizon.
         event: What the model predicts: `nAMD`, `GA`, or `late` for the first of the two.
         inputs: What the model had for this scan, with each covariate by its name.
+        missing_covariates: Those of the model that the scan's row lacks.
+        seen_in_training: Whether the model has learnt from this very scan.
+        died: Whether its table has a date of death. That changes no number.
     """
 
     trained_on: TrainedOn
@@ -90,8 +100,8 @@ class Risk:
     eye: Eye | None
     date: datetime.date | None
     already_converted: float | None
-    probability: dict[float, float]
-    risk_score: float
+    probability: dict[float, float | None]
+    risk_score: float | None
     risk_group: str
     neovascular_signs: NeovascularSigns
     measurements: Measurements
@@ -100,11 +110,15 @@ class Risk:
     curve: tuple[float, ...] = field(repr=False)
     detection_learnt: bool
     model_sha256: str = field(repr=False)
-    event: Event = "nAMD"
-    inputs: tuple[str, ...] = ("encoder",)
+    event: Event
+    inputs: tuple[str, ...]
+    missing_covariates: tuple[str, ...]
+    seen_in_training: bool
+    died: bool
+    table_row: TableRow | None = field(repr=False, compare=False)
 
     @property
-    def used_table(self) -> bool:
+    def used_table(self) -> bool:  # OLD
         return not {*self.inputs} <= {*SCAN_INPUTS}
 
     @property
@@ -112,13 +126,43 @@ class Risk:
         return scan_name(self.scan, self.series)
 
     @property
+    def row(self) -> int | None:
+        return self.table_row and self.table_row.number
+
+    @property
+    def converted(self) -> bool:
+        return self.risk_group == CONVERTED
+
+    @property
+    def remarks(self) -> list[str]:
+        """What to know about this one scan, in whole sentences."""
+        remarks, row, event = [], self.table_row, EVENT_WORDS[self.event].name
+        if self.converted:
+            remarks.append(
+                f"The table shows {event} in this eye by this day, so it gets no chances."
+            )
+        if self.died:
+            remarks.append("The table shows that this patient has died.")
+        if self.seen_in_training and not self.converted:
+            remarks.append(
+                "The model was trained on this scan, so it is no fair test of the model."
+            )
+        if names := ", ".join(self.missing_covariates):
+            remarks.append(f"The table gives no {names} for this visit, which the model would use.")
+        if row and row.note:
+            remarks.append(as_sentence(row.note))
+        return remarks
+
+    @property
     def notice(self) -> str:
-        withheld = self.neovascular_signs.flagged and self.already_converted is None
-        signs = [SIGNS_NOTICE] * withheld
-        return " ".join(notices(self.trained_on, self.detection_learnt, self.event) + signs)
+        said = notices(self.trained_on, self.detection_learnt, self.event)
+        if self.neovascular_signs.flagged and self.already_converted is None and not self.converted:
+            said.append(SIGNS_NOTICE)
+        return " ".join(said + self.remarks)
 
     def to_json(self) -> dict[str, Any]:
         item = {"notice": self.notice} | asdict(self)
+        del item["table_row"]
         item["date"] = self.date and self.date.isoformat()
         item["probability"] = {f"{month:g}": p for month, p in self.probability.items()}
         return {key: x for key, x in item.items() if x or key not in ("notice", "patient")}
@@ -133,11 +177,13 @@ class Risk:
             **{
                 f"forecast_{month}m": float(forecast(self.already_converted or 0, p))
                 for month, p in item["probability"].items()
+                if p is not None
             },
             **item["measurements"],
             **signs_columns(self.neovascular_signs),
             "quality_score": self.quality.score,
-            "inputs": "; ".join(self.inputs),
+            "inputs": "; ".join(self.inputs) or None,
+            "missing_covariates": "; ".join(self.missing_covariates) or None,
             "doubts": "; ".join(self.doubts) or None,
             "notes": "; ".join(self.quality.notes) or None,
         }
@@ -151,6 +197,8 @@ class Refusal:
         patient: From a table, or from the header on request. `eye` and `date` come with it.
         neovascular_signs: Only if the scan could be read, and is flagged.
         row: Its row in a visits table.
+        cause: The error without the name of any file, for a page that may be shared.
+        risk_group: `converted` or None. This and `died` are as in a `Risk`.
     """
 
     scan: str
@@ -161,17 +209,66 @@ class Refusal:
     date: datetime.date | None = None
     neovascular_signs: NeovascularSigns | None = None
     row: int | None = None
+    cause: str = field(default="", repr=False)
+    risk_group: str | None = None
+    died: bool = False
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        named, signs = failure.named, failure.signs
+        return cls(
+            named.path_text,
+            str(failure.error),
+            named.series,
+            named.patient,
+            named.eye if named.patient else None,
+            named.date,
+            signs if signs and signs.flagged else None,
+            named.row and named.row.number,
+            failure.error.cause,
+        )
 
     @property
     def name(self) -> str:
         return scan_name(self.scan, self.series)
 
     def to_json(self) -> dict[str, Any]:
-        item = asdict(self) | {"date": self.date and self.date.isoformat(), "row": None}
-        return {key: value for key, value in item.items() if value is not None}
+        item = asdict(self) | {"date": self.date and self.date.isoformat()}
+        return {key: x for key, x in item.items() if x and key not in ("row", "cause")}
 
     def to_row(self) -> dict[str, Any]:
         return self.to_json() | signs_columns(self.neovascular_signs)
+
+
+def to_frame(results: Iterable[Any]) -> "pd.DataFrame":
+    """The results of `risk` or `measure`, with the columns of their CSV files."""
+    import pandas as pd  # It is slow to load, and `risk` on a scan needs no table.
+
+    results = list(results)
+    if strangers := [result for result in results if not hasattr(result, "to_row")]:
+        raise TypeError(f"results must come from risk or measure, not be {strangers[0]!r}")
+    table = pd.DataFrame([result.to_row() for result in results])
+    if all(isinstance(result, Risk | Refusal) for result in results):
+        months = [m for result in results if isinstance(result, Risk) for m in result.probability]
+        table = table.reindex(columns=risk_columns(months))
+    return table.assign(date=pd.to_datetime(table["date"])) if "date" in table else table
+
+
+def risk_columns(months: Iterable[float]) -> list[str]:
+    times = sorted(set(months))
+    return [
+        *("trained_on", "notice", "scan", "patient", "eye", "date", "already_converted"),
+        *(f"p_{month:g}m" for month in times),
+        *("risk_score", "risk_group", *signs_columns(None)),
+        *(field.name for field in fields(Measurements)),
+        *("quality_score", "doubts", "error", "series", "notes", "model_sha256", "event", "inputs"),
+        *(f"forecast_{month:g}m" for month in times if month),
+        *("missing_covariates", "seen_in_training", "died"),
+    ]
+
+
+def as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:].rstrip('.')}."
 
 
 class Named(Protocol):

@@ -25,13 +25,13 @@ _THUMBNAIL_UM, _THUMBNAIL_PIXELS, _SHIFT = 100.0, 36, 3
 
 
 @dataclass(frozen=True)
-class Likeness:
+class EyeView:
     """What tells whose eye a scan shows, and when."""
 
     patient_id: str | None = field(repr=False)
     eye: Eye | None
     date: datetime.date
-    view: EnFace
+    en_face: EnFace
 
     @classmethod
     def of(cls, retina: Retina) -> Self | None:
@@ -44,25 +44,25 @@ class Likeness:
 
     def matches(self, other: Self) -> bool:
         """The vessels must agree even under one ID, as anonymisers give many patients the same."""
-        alignment = register(self.view, other.view)
+        alignment = register(self.en_face, other.en_face)
         return alignment.ok and (self.shares_id(other) or alignment.score >= MIN_SCORE_WITHOUT_ID)
 
 
 @dataclass(frozen=True)
 class Group:
-    """The positions of one eye's scans by date, and why no other scan was joined to them."""
+    """The indices of one eye's scans by date, and why no other scan was joined to them."""
 
-    places: list[int]
+    indices: list[int]
     apart: str
 
 
-def group_by_eye(scans: Sequence[Likeness | None]) -> list[Group]:
+def group_by_eye(scans: Sequence[EyeView | None]) -> list[Group]:
     """Merge any two groups of which one pair of scans matches. The order is that of `scans`."""
-    places = [place for place, scan in enumerate(scans) if scan]
+    indices = [index for index, scan in enumerate(scans) if scan]
     dated = [scan for scan in scans if scan]
     groups = [
-        Group([place], "it has no date. Give the dates with --dates, or use --visits")
-        for place, scan in enumerate(scans)
+        Group([index], "it has no date. Give the dates with --dates, or use --visits")
+        for index, scan in enumerate(scans)
         if not scan
     ]
     if dated:
@@ -73,8 +73,8 @@ def group_by_eye(scans: Sequence[Likeness | None]) -> list[Group]:
             same_id = any(
                 dated[one].shares_id(dated[other]) for one, other in product(members, others)
             )
-            groups.append(Group([places[n] for n in members], _why_apart(len(others), same_id)))
-    return sorted(groups, key=lambda group: min(group.places))
+            groups.append(Group([indices[n] for n in members], _why_apart(len(others), same_id)))
+    return sorted(groups, key=lambda group: min(group.indices))
 
 
 def _why_apart(candidates: int, same_id: bool) -> str:
@@ -88,10 +88,10 @@ def _why_apart(candidates: int, same_id: bool) -> str:
     return "every other scan has another patient ID, another side, or no date"
 
 
-def _merge(scans: Sequence[Likeness]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _merge(scans: Sequence[EyeView]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """A label for each scan, and for each pair whether their headers allow one eye."""
     allowed = _agree([scan.patient_id for scan in scans]) & _agree([scan.eye for scan in scans])
-    similarity = _similarity([scan.view for scan in scans])
+    similarity = _similarity([scan.en_face for scan in scans])
     matches = cache(lambda one, other: scans[one].matches(scans[other]))
     labels = np.arange(len(scans))
 

@@ -7,10 +7,8 @@ import numpy as np
 import torch
 import torchio as tio
 
-from amdprog.errors import InputError
-from amdprog.predict.arguments import gather
-from amdprog.predict.results import Refusal
-from amdprog.retina.analysis import analyse
+from amdprog.preprocessing.prepare import prepare, required
+from amdprog.preprocessing.selection import ArgumentError, select_scans
 from amdprog.scans.memory import AnyPath, AnySpacing
 
 
@@ -27,15 +25,14 @@ def to_subject(
     The subject has the image `oct`, `eye`, `date`, and the label map `mask`: 1 from the ILM to the
     RPE, 2 from the RPE to Bruch's membrane, and 0 elsewhere. A failed quality check is a warning.
     """
-    found, *others = gather([scan], spacing=spacing, eye=eye, series=series, layers=layers)
-    if others:
-        raise ValueError(f"scan must be one scan, not {len(others) + 1}. Name one, or its series")
-    if isinstance(found, Refusal):
-        raise InputError(found.error)
-    retina = analyse(found.read(), layers_file=found.layers_path)
+    selection = select_scans([scan], spacing=spacing, eye=eye, series=series, layers=layers)
+    selection.warn_of_other_files()
+    if (count := len(selection.scans)) != 1:
+        raise ArgumentError(f"scan must be one scan, not {count}. Name one, or its series")
+    retina = required(prepare(named := selection.scans[0])).retina
     if not retina.quality.passed:
         reasons = "; ".join(retina.quality.reasons)
-        warnings.warn(f"{found.name}: the mask may be wrong: {reasons}", stacklevel=2)
+        warnings.warn(f"{named.name}: the mask may be wrong: {reasons}", stacklevel=2)
 
     pixels, step, surfaces = retina.scan.pixels, retina.scan.spacing, retina.layers
     rows = np.arange(pixels.shape[1])[:, None]

@@ -1,4 +1,4 @@
-"""The `preprocess` stage: a checked cohort, and a crop of every usable scan."""
+"""The `preprocess` stage: a checked cohort, and each usable scan's crop and segmentation."""
 
 import re
 from collections import Counter
@@ -10,26 +10,30 @@ import pandas as pd
 from amdprog.cohort.checks import load_cohort
 from amdprog.cohort.problems import count
 from amdprog.cohort.sheet import KEYS
-from amdprog.dataset.visit_scan import (
-    PASSING_ERRORS,
-    VisitScan,
-    usable_record,
-    with_records,
-    with_relative_paths,
-)
-from amdprog.dataset.worst_scans import worst_scans
+from amdprog.cohort.watched import dvc_problems
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
 from amdprog.params import CropParams
+from amdprog.preprocessing.named_scan import NamedScan
+from amdprog.preprocessing.prepare import Failure, UnreadScanError, prepare
+from amdprog.preprocessing.segmentation import StoredSegmentation
+from amdprog.preprocessing.study_data import (
+    SEGMENTATIONS,
+    cells_of,
+    named_in_study,
+    with_cells,
+    with_relative_paths,
+)
+from amdprog.preprocessing.worst_scans import worst_scans
 from amdprog.progress import console
 from amdprog.reporting.quality.page import draw_scan, write_quality_page
 from amdprog.retina.prepare import UnusableScanError
 from amdprog.runtime.parallel import in_parallel
-from amdprog.runtime.work import Record, Work
+from amdprog.runtime.work import Work
 from amdprog.study import EXCLUSIONS, PARAMS, PREPARED, QUALITY_PAGE, REPORTS, SHEET_ROWS, Study
-from amdprog.tables import rows_of, write_table
+from amdprog.tables import Row, rows_of, write_table
 
-_OWN_COLUMNS = ("hash", "key", "quality_score", "weakest_check")
+_OWN_COLUMNS = ("hash", "key", "segmentation", "cause", "quality_score", "weakest_check")
 _WORK_KEYS = ["piece", "reused"]
 _NAMED = 8
 
@@ -44,23 +48,27 @@ def run(study: Study, cluster: str | None = None) -> None:
         event=params.outcome.event,
         covariates=params.data.covariates,
     )
+    for problem in dvc_problems(cohort, study):
+        console.print(str(problem))
     cohort = with_relative_paths(cohort, study)
     scanned = cohort[cohort["scan"].notna()]
-    sources = [VisitScan.of(visit, study) for visit in rows_of(scanned)]
+    scans = [named_in_study(visit, study) for visit in rows_of(scanned)]
 
     with Work.open(study, "preprocess") as work:
         task = partial(_process, work=work, settings=params.crop, excluded=excluded)
-        records = in_parallel(task, sources, "Preparing scans", cluster)
-        _refuse_unread(study, sources, records)
+        records = in_parallel(task, scans, "Preparing scans", cluster)
+        _refuse_unread(study, scans, records)
         found = pd.DataFrame(records, scanned.index).drop(columns=_WORK_KEYS, errors="ignore")
-        visits = with_records(cohort.assign(**dict.fromkeys(_OWN_COLUMNS)), found, params.table)
+        visits = with_cells(cohort.assign(**dict.fromkeys(_OWN_COLUMNS)), found, params.table)
         _check_failures(study, visits)
+        segmentations = [_segmentation_of(record) for record in records if "key" in record]
         with atomic(study.root / PREPARED) as folder:
             work.publish(records, folder / "crops")
+            work.publish(segmentations, folder / SEGMENTATIONS)
             # Apart, so that sorting the sheet changes nothing that training depends on.
             write_table(folder / "visits.csv", visits.drop(columns="row"))
             write_table(folder / SHEET_ROWS.name, visits[[*KEYS, "row"]])
-        work.prune(records)
+        work.prune(records + segmentations)
 
     statuses = Counter(visits["status"])
     write_json(
@@ -89,35 +97,53 @@ def read_exclusions(path: Path) -> frozenset[str]:
     return frozenset(filter(None, entries))
 
 
-def _process(
-    source: VisitScan, work: Work, settings: CropParams, excluded: frozenset[str]
-) -> Record:
-    known: Record = {}
+def _process(scan: NamedScan, work: Work, settings: CropParams, excluded: frozenset[str]) -> Row:
+    """The scan's cells of the prepared table. Its crop and its segmentation go into `work`."""
+    known: Row = {}
     try:
-        known["hash"] = source.content_hash()
+        known["hash"] = scan.content_hash()
         if known["hash"] in excluded:
             return known | {"status": "excluded", "reason": f"listed in {EXCLUSIONS}"}
-        piece = known["piece"] = source.identity(known["hash"])
-        if record := work.recall(piece):
-            return known | record | {"reused": True}
-        prepared = source.prepare(settings, margin=True)
-    except UnusableScanError as error:
-        return known | work.keep(piece, {"status": "failed", "reason": source.explain(error)})
-    except PASSING_ERRORS as error:
-        return known | {"status": "unread", "reason": source.explain(error)}
+        piece = known["piece"] = scan.identity(known["hash"])
     except Exception as error:
-        return known | {"status": "failed", "reason": source.explain(error)}
-    quality = prepared.retina.quality
-    record = usable_record(prepared.retina)
-    record |= {"quality_score": quality.score, "weakest_check": quality.weakest_check}
+        return known | _failed(Failure.of(scan, error))
+    record = work.recall(piece)
+    if record and ("key" not in record or work.recall(_segmentation_piece(piece))):
+        return known | record | {"reused": True}
+
+    prepared = prepare(scan, settings, margin=True)
+    if isinstance(prepared, Failure):
+        # Only what the scan itself shows is sure to be the same next time.
+        lasting = isinstance(prepared.error, UnusableScanError)
+        return known | (work.keep(piece, _failed(prepared)) if lasting else _failed(prepared))
+    retina = prepared.retina
+    stored = work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(retina))
+    record = cells_of(retina) | {
+        "segmentation": stored["key"],
+        "quality_score": retina.quality.score,
+        "weakest_check": retina.quality.weakest_check,
+    }
     return known | work.keep(piece, record, prepared.crop)
 
 
-def _refuse_unread(study: Study, sources: list[VisitScan], records: list[Record]) -> None:
+def _failed(failure: Failure) -> Row:
+    status = "unread" if isinstance(failure.error, UnreadScanError) else "failed"
+    return {"status": status, "reason": failure.reason, "cause": failure.error.cause}
+
+
+def _segmentation_piece(piece: str) -> str:
+    return f"{piece}-segmentation"
+
+
+def _segmentation_of(record: Row) -> Row:
+    return {"piece": _segmentation_piece(record["piece"]), "key": record["segmentation"]}
+
+
+def _refuse_unread(study: Study, scans: list[NamedScan], records: list[Row]) -> None:
     """DVC would take the stage for done, and never try these scans again."""
     unread = [
-        f"  {source.name}: {record['reason']}"
-        for source, record in zip(sources, records, strict=True)
+        f"  {scan.name}: {record['reason']}"
+        for scan, record in zip(scans, records, strict=True)
         if record["status"] == "unread"
     ]
     if unread:

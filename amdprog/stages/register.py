@@ -5,9 +5,9 @@ from functools import partial
 import pandas as pd
 
 from amdprog.cohort.splits import assign_roles, roles_in_folds
-from amdprog.dataset.alignment import TRANSFORM_COLUMNS, align_to_a_sound_visit
-from amdprog.dataset.worst_scans import worst_scans
 from amdprog.files import atomic, write_json
+from amdprog.preprocessing.alignment import TRANSFORM_COLUMNS, align_eye
+from amdprog.preprocessing.worst_scans import worst_scans
 from amdprog.progress import console
 from amdprog.reporting.quality.page import draw_scan, write_quality_page
 from amdprog.runtime.parallel import in_parallel
@@ -39,7 +39,7 @@ def run(study: Study, cluster: str | None = None) -> None:
     eyes = [rows_of(eye) for _, eye in visits.groupby(["patient", "eye"], sort=False)]
 
     with Work.open(study, "register") as work:
-        task = partial(align_to_a_sound_visit, study=study, work=work)
+        task = partial(align_eye, study=study, work=work)
         by_eye = in_parallel(task, eyes, "Aligning eyes", cluster)
         records = [record for eye in by_eye for record in eye]
         visits = visits.assign(**pd.DataFrame(records).reindex(columns=_ADDED_COLUMNS))

@@ -1,24 +1,38 @@
 """Gathering what the risk pages show, scan by scan."""
 
 import datetime
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from io import SEEK_END
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Self
+
+import numpy as np
 
 from amdprog.errors import InputError
-from amdprog.predict.assess import Assessment, Assessor
-from amdprog.predict.examining import Examined
-from amdprog.predict.reading import Found, FoundScan
 from amdprog.predict.results import Refusal, Risk, short_names
-from amdprog.predict.same_eye import Likeness, group_by_eye
+from amdprog.predict.same_eye import EyeView, group_by_eye
+from amdprog.preprocessing.named_scan import NamedScan
+from amdprog.preprocessing.prepare import PreparedScan, prepare, required
+from amdprog.preprocessing.segmentation import StoredSegmentation
+from amdprog.preprocessing.selection import Selection
 from amdprog.progress import progress
 from amdprog.reporting.pages import refuse_replacing_page
 from amdprog.reporting.risk.page import patient_page_name, write_risk_page
 from amdprog.reporting.risk.report import Details, FollowedEye, RiskReport, Scored, Unscored
 from amdprog.reporting.risk.viewer import Viewer
-from amdprog.scans.passed_over import PassedOver
+from amdprog.retina.prepare import as_horizontal
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from amdprog.conversion.model import Model
+    from amdprog.predict.assess import Assessment
 
 # These bound a page's size and the memory, however many scans there are.
 MAX_SHOWN = 30
@@ -29,43 +43,56 @@ _SHORTEST_HIDDEN_ID = 5
 
 @dataclass
 class Gallery:
-    """Scores scans, and keeps what the pages need.
+    """Keeps what the pages need of each result. Use it in a `with` block.
 
-    Of more than `MAX_SHOWN` scans it keeps no picture. It reads those that a page shows again,
-    since only the whole batch tells which they are.
+    Of more than `MAX_SHOWN` scans it keeps no picture, since only the whole batch tells which of
+    them a page shows. It reads those again, and their segmentations wait in a nameless file.
     """
 
-    assessor: Assessor
-    found: Sequence[Found]
-    passed_over: Sequence[PassedOver]
-    _scored: dict[Scored, FoundScan] = field(default_factory=dict)
-    _likenesses: list[Likeness | None] = field(default_factory=list)
+    model: "Model"
+    selection: Selection
+    _scored: dict[Scored, tuple[NamedScan, int]] = field(default_factory=dict)
+    _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
     _any_simulated: bool = False
+    _segmentations: IO[bytes] = field(default_factory=TemporaryFile)
 
-    def answer(self, found: Found, examined: Examined | Refusal | None = None) -> Risk | Refusal:
-        def keep(assessment: Assessment) -> None:
-            assert isinstance(found, FoundScan)
-            retina, scans = assessment.retina, len(self.found)
-            details = self._details(assessment, scans) if scans <= MAX_SHOWN else None
-            likeness = Likeness.of(retina) if scans > 1 and not self._from_table else None
-            scored = Scored(self._label(found), assessment.risk, assessment.spread, details)
-            self._scored[scored] = found
-            self._likenesses.append(likeness)
-            self._any_simulated |= retina.scan.simulated
+    def __enter__(self) -> Self:
+        return self
 
-        result = self.assessor.answer(found, examined, keep)
-        if isinstance(result, Refusal):
-            self._unscored.append(Unscored(self._label(found), result, _reason(found, result)))
-        return result
+    def __exit__(self, *_: object) -> None:
+        self._segmentations.close()
+
+    def add(self, assessed: "Assessment | Refusal") -> Risk | Refusal:
+        if isinstance(assessed, Refusal):
+            self._unscored.append(Unscored(self._label(assessed), assessed, _reason(assessed)))
+            self._unscored.sort(key=lambda one: one.refusal.row or 0)
+            return assessed
+        risk, prepared, scans = assessed.risk, assessed.prepared, len(self.selection.scans)
+        details = view = None
+        with suppress(Exception):  # A scan that cannot be drawn keeps its numbers.
+            if scans > 1 and not self._from_table:
+                view = EyeView.of(as_horizontal(prepared.retina))
+            if scans <= MAX_SHOWN:
+                details = self._details(risk, prepared, assessed.features, scans)
+        offset = self._segmentations.seek(0, SEEK_END)
+        if scans > MAX_SHOWN:
+            pickle.dump(StoredSegmentation.of(prepared.retina), self._segmentations)
+        row = prepared.named.row
+        later = bool(row and row.event_date and not row.converted)
+        scored = Scored(self._label(risk), risk, assessed.spread, details, converted_later=later)
+        self._scored[scored] = prepared.named, offset
+        self._views.append(view)
+        self._any_simulated |= prepared.retina.scan.simulated
+        return risk
 
     def write_page(self, path: Path, ids: bool) -> None:
         eyes = self._eyes
-        if len(self.found) > MAX_SHOWN:
+        if len(self.selection.scans) > MAX_SHOWN:
             first = eyes[:MAX_SHOWN]
             drawn = progress(first, "Drawing scans", len(first))
             eyes = [*(self._with_picture(eye, len(first)) for eye in drawn), *eyes[MAX_SHOWN:]]
-        others = [(self._names[str(e.path)], e.count, e.reason) for e in self.passed_over]
+        others = [(self._names[str(e.path)], e.count, e.reason) for e in self.selection.passed_over]
         write_risk_page(path, replace(self._report(eyes, self._unscored, ids), passed_over=others))
 
     def check_patient_pages(self, folder: Path) -> None:
@@ -86,22 +113,22 @@ class Gallery:
 
     @cached_property
     def _from_table(self) -> bool:
-        return any(found.row for found in self.found)
+        return any(scan.row for scan in self.selection.scans)
 
     @cached_property
     def _patients(self) -> list[str]:
-        return list(dict.fromkeys(found.patient for found in self.found if found.patient))
+        return list(dict.fromkeys(scan.patient for scan in self.selection.scans if scan.patient))
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        scans = [
-            f if isinstance(f, Refusal) else Refusal(str(f.path), "", f.series) for f in self.found
-        ]
-        return short_names([*scans, *(Refusal(str(e.path), "") for e in self.passed_over)])
+        scans = [Refusal(scan.path_text, "", scan.series) for scan in self.selection.scans]
+        return short_names(
+            [*scans, *(Refusal(str(e.path), "") for e in self.selection.passed_over)]
+        )
 
-    def _label(self, found: Found) -> str:
+    def _label(self, result: Risk | Refusal) -> str:
         """A table's paths are not shown, as they often hold the patient's ID."""
-        return f"Row {found.row}" if found.row else self._names[found.name]
+        return f"Row {result.row}" if result.row else self._names[result.name]
 
     @cached_property
     def _eyes(self) -> list[FollowedEye]:
@@ -113,8 +140,8 @@ class Gallery:
             eyes = [FollowedEye(_by_date(visits)) for visits in by_key.values()]
         else:
             eyes = [
-                FollowedEye(_by_date(scored[place] for place in group.places), group.apart)
-                for group in group_by_eye(self._likenesses)
+                FollowedEye(_by_date(scored[index] for index in group.indices), group.apart)
+                for group in group_by_eye(self._views)
             ]
         named = defaultdict(list)
         for eye in eyes:
@@ -128,32 +155,38 @@ class Gallery:
     def _with_picture(self, eye: FollowedEye, pictures: int) -> FollowedEye:
         """With the details of its latest scan, and of no other."""
         visits = [replace(visit, details=None) for visit in eye.visits]
-
-        def draw(assessment: Assessment) -> None:
-            visits[-1] = replace(eye.latest, details=self._details(assessment, pictures))
-
         if eye.latest.details:
             visits[-1] = eye.latest
-        else:
-            self.assessor.answer(self._scored[eye.latest], on_risk=draw)
+        elif len(self.selection.scans) > MAX_SHOWN:
+            named, offset = self._scored[eye.latest]
+            self._segmentations.seek(offset)
+            stored, risk = pickle.load(self._segmentations), eye.latest.risk
+            with suppress(Exception):  # Its file may have gone since.
+                prepared = required(prepare(named, self.model.card.crop, segmentation=stored))
+                assert prepared.crop
+                features = None if risk.converted else self.model.encode(prepared.crop)
+                details = self._details(risk, prepared, features, pictures)
+                visits[-1] = replace(eye.latest, details=details)
         return replace(eye, visits=visits)
 
-    def _details(self, assessment: Assessment, pictures: int) -> Details:
-        model, retina = self.assessor.model, assessment.retina
+    def _details(
+        self, risk: Risk, prepared: PreparedScan, features: "list[Tensor] | None", pictures: int
+    ) -> Details:
+        crop, retina = self.model.card.crop, as_horizontal(prepared.retina)
         viewer = Viewer.of(
             retina,
-            model.saliency(assessment.features).numpy(),
-            model.card.crop,
+            self.model.saliency(features).numpy() if features else np.zeros(crop.shape, np.float32),
+            crop,
             _SLICES_A_PAGE // min(pictures, MAX_SHOWN),
-            assessment.risk.neovascular_signs.bscans,
-            turned=assessment.turned,
+            risk.neovascular_signs.bscans,
+            turned=prepared.retina.scan.vertical,
         )
         return Details(viewer, retina.scan.scanner, retina.layers_source, retina.scan.simulated)
 
     def _report(
         self, eyes: Sequence[FollowedEye], unscored: Sequence[Unscored], ids: bool
     ) -> RiskReport:
-        model = self.assessor.model
+        model = self.model
         simulated = model.card.trained_on == "simulated" or self._any_simulated
         threshold = model.scoring.converted_from
         return RiskReport(
@@ -161,11 +194,8 @@ class Gallery:
         )
 
 
-def _reason(found: Found, refusal: Refusal) -> str:
-    """The error without the paths, and without the ID in the name of any other file."""
-    reason = refusal.error.removeprefix(f"{refusal.name}: ")
-    if isinstance(found, FoundScan) and found.layers_file:
-        reason = reason.replace(str(found.layers_file), "its layers file")
+def _reason(refusal: Refusal) -> str:
+    reason = refusal.cause
     if refusal.patient and len(refusal.patient) >= _SHORTEST_HIDDEN_ID:
         reason = reason.replace(refusal.patient, "…")
     return reason

@@ -53,7 +53,7 @@ def test_layers_are_saved_again_only_while_nothing_would_change(amdprog, shot, t
     edited = dict(np.load("l.npz"))
     edited["bm"][8, 40] += 1
     np.savez("l.npz", **edited)
-    assert "you may have edited" in amdprog(*command, "--picture", "p.png").err
+    assert "would be lost" in amdprog(*command, "--picture", "p.png").err
     np.testing.assert_array_equal(np.load("l.npz")["bm"], edited["bm"])
     assert not (tmp_path / "p.png").exists()
 
@@ -62,7 +62,7 @@ def test_a_picture_replaces_only_one_of_its_own(amdprog, shot, tmp_path):
     for name in ("one.png", "two.png"):
         Image.fromarray(shot.scan.pixels[8]).save(name)
     command = "inspect", "one.png", "--spacing", "10,44", "--picture"
-    assert "not a picture from `amdprog inspect`" in amdprog(*command, "two.png").err
+    assert "would be lost" in amdprog(*command, "two.png").err
     np.testing.assert_array_equal(Image.open("two.png"), shot.scan.pixels[8])
     assert not amdprog(*command, "p.png").failed
     assert not amdprog(*command, "p.png").failed

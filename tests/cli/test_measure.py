@@ -10,7 +10,7 @@ from joblib import parallel_config
 from PIL import Image
 
 import amdprog as package
-from amdprog.predict import measuring
+from amdprog.predict import measure
 from amdprog.retina.measurements import MEASUREMENTS
 from amdprog.scans.write import write_nrrd, write_vol
 from tests.predict.eyes import visit
@@ -54,7 +54,7 @@ def test_each_file_gets_a_row_and_python_agrees(amdprog, archive):
 
 def test_an_interrupted_run_continues_with_what_is_left_or_changed(amdprog, archive, monkeypatch):
     amdprog("measure", "archive", "--ids", "--csv", "whole.csv")
-    answer, done = measuring._answer, []
+    answer, done = measure._measure, []
 
     def counted(scan):
         done.append(scan.path.name)
@@ -62,7 +62,7 @@ def test_an_interrupted_run_continues_with_what_is_left_or_changed(amdprog, arch
             raise KeyboardInterrupt
         return answer(scan)
 
-    monkeypatch.setattr(measuring, "_answer", counted)
+    monkeypatch.setattr(measure, "_measure", counted)
     amdprog("measure", "archive", "--ids", "--csv", "table.csv")
     assert not Path("table.csv").exists()
     assert "MRN" not in Path(".table.csv.unfinished").read_text()

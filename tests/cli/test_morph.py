@@ -23,8 +23,8 @@ def morph(amdprog, smoke_study):
 def test_every_output_is_marked_and_rho_zero_is_the_earlier_scan(morph, smoke_study, tmp_path):
     earlier, _, later = written(tmp_path, SCANS)
     out = tmp_path / "morph"
-    out.mkdir()
-    (out / "generated-rho-0.17.nii.gz").write_text("from an earlier run")
+    morph(earlier, later, "--steps", "2", "--nifti")
+    assert (out / "generated-rho-0.33.nii.gz").exists()
     assert "trained on simulated eyes" in morph(earlier, later, "--steps", "1", "--nifti").out
 
     marks = []
@@ -54,8 +54,8 @@ def test_bad_input_gets_one_message_and_writes_nothing(morph, tmp_path):
     for arguments, message in [
         ((later, earlier), "Name the earlier scan first"),
         ((earlier, other), "another eye"),
-        ((earlier, later, "--out", "."), "in use for other files"),
-        ((earlier, later, "--out", other), "in use for other files"),
+        ((earlier, later, "--out", "."), "would be lost"),
+        ((earlier, later, "--out", other), "it is a file"),
         ((folder, later, "--out", folder / "morph"), "would change the input"),
         ((earlier, "missing.vol"), "missing.vol"),
     ]:
@@ -78,4 +78,4 @@ def test_one_file_gives_its_first_and_last_visit(morph, tmp_path):
 def test_the_real_volume_with_an_altered_copy(morph, real_data, real_scan, tmp_path):  # noqa: F811
     (earlier,) = written(tmp_path, altered_visits(real_scan)[:1])
     assert not morph(earlier, real_data / "drusen-volume", "--spacing", "3.872,11.182,29.82").failed
-    assert len(list((tmp_path / "morph").iterdir())) == 4
+    assert len(list((tmp_path / "morph").glob("[!.]*"))) == 4

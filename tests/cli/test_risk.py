@@ -14,8 +14,8 @@ import amdprog as package
 from amdprog.cli.terminal import stdout
 from amdprog.conversion.card import Performance
 from amdprog.conversion.model import Model
-from amdprog.predict import examining, reading
 from amdprog.predict.results import SIGNS_NOTICE, percent
+from amdprog.preprocessing import named_scan, prepare
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.read import read_scan
 from amdprog.scans.write import write_nrrd, write_vol
@@ -167,10 +167,12 @@ def test_csv_replaces_only_its_own_kind(amdprog, model, scans, tmp_path):
     header, row = (tmp_path / "risks.csv").read_text().splitlines()
     for edited in (f"{header},recall\n{row},yes\n", f"{header}\n{row},yes\n"):
         (tmp_path / "risks.csv").write_text(edited)
-        assert "was added" in amdprog("risk", scans[0], "--model", model, "--csv", "risks.csv").err
+        assert (
+            "would be lost" in amdprog("risk", scans[0], "--model", model, "--csv", "risks.csv").err
+        )
         assert (tmp_path / "risks.csv").read_text() == edited
     (tmp_path / "mine.html").write_text("notes")
-    assert "did not write" in amdprog("risk", scans[0], "--model", model, "--report=mine.html").err
+    assert "would be lost" in amdprog("risk", scans[0], "--model", model, "--report=mine.html").err
 
 
 @pytest.mark.parametrize(
@@ -187,7 +189,7 @@ def test_no_fault_in_one_scan_ends_a_batch(amdprog, model, scans, monkeypatch, e
             raise error
         return read_scan(path, **options)
 
-    monkeypatch.setattr(reading, "read_scan", read_but_one)
+    monkeypatch.setattr(named_scan, "read_scan", read_but_one)
     amdprog("risk", *scans[:2], "--model", model, "--csv", "risks.csv")
     failed, scored = csv.DictReader(Path("risks.csv").read_text().splitlines())
     assert cause in failed["error"]
@@ -243,7 +245,7 @@ def test_a_clinical_model_declines_where_a_simulated_one_warns(model, scans, tmp
         return package.risk(scans[0], model=path, force=force)[0]
 
     assert answer().doubts == ()
-    assert "notice" not in answer().to_json()
+    assert "notice" not in answer(provenance=provenance.model_copy(update={"scans": []})).to_json()
     for cause, change in {
         "better than chance": {"performance": Performance(auc_12m=0.6, low=0.49, high=0.7)},
         "against 150 to 200": {"provenance": provenance.model_copy(update={"ranges": thin})},
@@ -260,9 +262,7 @@ def test_signs_are_never_shown_beside_a_reassuring_number(amdprog, model, scans,
         return p, p[None]
 
     monkeypatch.setattr(Model, "curves", curves)
-    monkeypatch.setattr(
-        examining, "find_signs", lambda scan: NeovascularSigns(0.9, True, (3, 4, 5))
-    )
+    monkeypatch.setattr(prepare, "find_signs", lambda *_: NeovascularSigns(0.9, True, (3, 4, 5)))
     path = altered(model, Path("m").absolute(), detection_learnt=True)
     command = "risk", scans[0], "--model", path
     (item,) = json.loads(amdprog(*command, "--json", "--csv", "risks.csv").out)
@@ -284,7 +284,7 @@ def test_signs_are_never_shown_beside_a_reassuring_number(amdprog, model, scans,
 
 
 def test_a_refused_scan_keeps_its_signs(amdprog, model, scans, monkeypatch):
-    monkeypatch.setattr(examining, "find_signs", lambda *_: NeovascularSigns(0.9, True, (3, 4)))
+    monkeypatch.setattr(prepare, "find_signs", lambda *_: NeovascularSigns(0.9, True, (3, 4)))
     good = read_scan(scans[0])
     write_nrrd(Path("small.nrrd"), replace(good, pixels=good.pixels[5:12]))
     command = "risk", "small.nrrd", "--model", model

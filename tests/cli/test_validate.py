@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import amdprog as package
+from amdprog import validation
 from amdprog.conversion.model import Model
 from amdprog.params import Params, SimulateParams
 from amdprog.scans.read import read_scan
@@ -18,11 +19,9 @@ from amdprog.study import SIMULATED, Study
 
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
-    from amdprog.workflows import validate
-
-    score = validate.score_tables
+    evaluate = validation.evaluate
     monkeypatch.setattr(
-        validate, "score_tables", lambda *a, **k: score(*a, **k | {"resamples": 50})
+        validation, "evaluate", lambda *a, **k: evaluate(*a, **k | {"resamples": 50})
     )
 
 
@@ -77,7 +76,7 @@ def test_it_scores_as_risk_does_and_counts_what_failed(validate, other_clinic, m
     assert metrics["rivals"].keys() == {"measurements", "scan", "untrained"}
     assert "2 failed" in outcome.out
     assert "2 failed" in (out / "index.html").read_text()
-    assert not list(out.glob(".*"))
+    assert [path.name for path in out.glob(".*")] == [".amdprog-outputs"]
 
     table = {"columns": {"patient": "MRN"}}
     risks = package.risk(visits="visits.csv", table=table, model=model, months=[0, 6, 12, 18])
@@ -116,7 +115,7 @@ def test_ids_are_checked_only_where_the_training_study_is_at_hand(
     assert "IDs were not checked" in validate(visits, model=alone).out
     table = pd.read_csv(tmp_path / "out/predictions.csv").assign(comment="seen")
     table.to_csv(tmp_path / "out/predictions.csv", index=False)
-    assert "'comment' was added" in validate(visits, model=alone).err
+    assert "would be lost" in validate(visits, model=alone).err
 
 
 def test_what_cannot_work_is_refused_before_any_scan_is_scored(
@@ -141,7 +140,7 @@ def test_what_cannot_work_is_refused_before_any_scan_is_scored(
 def test_the_table_is_never_replaced_by_a_result(amdprog, model, tmp_path):
     (tmp_path / "scans.csv").write_text("mine")
     outcome = amdprog("validate", "--model", model, "--visits", "scans.csv", "--out", ".")
-    assert "would replace scans.csv" in outcome.err
+    assert "would change the input scans.csv" in outcome.err
 
 
 @pytest.mark.slow

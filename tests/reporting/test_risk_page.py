@@ -13,8 +13,8 @@ from pypdf import PdfReader
 from amdprog.conversion.model import Model
 from amdprog.networks.encoder import Encoder
 from amdprog.params import CropParams
-from amdprog.predict import examining
 from amdprog.predict.results import SIMULATED_NOTICE, percent
+from amdprog.preprocessing import prepare as preparing
 from amdprog.reporting.risk import charts
 from amdprog.reporting.risk.page import patient_page_name
 from amdprog.reporting.risk.viewer import Viewer
@@ -150,11 +150,11 @@ def test_no_two_patients_share_a_file_name():
 
 
 def test_an_eye_with_signs_leads_the_page_and_its_bscans_are_marked(report, monkeypatch):
-    def find_signs(scan):
+    def find_signs(scan, quality):
         return NeovascularSigns(0.9, True, (3, 4)) if scan.scanner == "wet" else dry
 
     dry = NeovascularSigns(0.1, False, ())
-    monkeypatch.setattr(examining, "find_signs", find_signs)
+    monkeypatch.setattr(preparing, "find_signs", find_signs)
     for wet in "ab":
         page, _ = report({n: visit(ord(n), 0, scanner="wet" * (n == wet) or None) for n in "ab"})
         first = page.split('<section class="eye"')[1]

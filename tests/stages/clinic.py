@@ -9,9 +9,9 @@ import pytest
 from joblib import parallel_config
 
 from amdprog.cohort.sheet import KEYS
-from amdprog.dataset import worst_scans
-from amdprog.dataset.visit_scan import VisitScan
 from amdprog.params import Params
+from amdprog.preprocessing import worst_scans
+from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.scans.read import read_scan
 from amdprog.scans.write import write_nrrd
 from amdprog.simulation.eye import draw_eye
@@ -83,19 +83,10 @@ def contents(folder):
 
 @pytest.fixture
 def opened(monkeypatch):
-    """The names of the scans that a stage has analysed. It runs in this process, and draws only
+    """The names of the scans that a stage has read. It runs in this process, and draws only
     the scans that failed."""
-    names = []
-
-    def spy(method):
-        def call(source, *args, **options):
-            names.append(source.name)
-            return method(source, *args, **options)
-
-        return call
-
-    for method in ("prepare", "analyse"):
-        monkeypatch.setattr(VisitScan, method, spy(getattr(VisitScan, method)))
+    names, read = [], NamedScan.read
+    monkeypatch.setattr(NamedScan, "read", lambda scan: names.append(scan.name) or read(scan))
     for kind in ("lowest quality", "weakest alignment"):
         monkeypatch.setitem(worst_scans._PICTURED, kind, 0)
     with parallel_config(backend="sequential"):

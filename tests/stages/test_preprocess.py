@@ -14,6 +14,7 @@ from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
 from amdprog.errors import InputError
+from amdprog.preprocessing import named_scan, prepare
 from amdprog.retina import prepare as preparing
 from amdprog.retina.crop import Crop
 from amdprog.retina.layer_files import save_layers
@@ -39,6 +40,7 @@ from tests.stages.clinic import (
 )
 
 opened = clinic.opened
+FINISHED = f"{WORK}/*/*/[!.]*[0-9a-f].json"
 pytestmark = pytest.mark.usefixtures("opened")
 
 
@@ -104,7 +106,7 @@ def test_only_new_and_changed_scans_are_redone_and_old_work_goes(study, opened):
     preprocess.run(study)
     assert sorted(opened) == ["U0-1.nrrd", "new.nrrd"]
     assert visits_in(study, PREPARED)["key"]["U0-1.nrrd"] != before["U0-1.nrrd"]
-    assert len(pieces(study)) == 2 * len(contents(study.root / PREPARED / "crops"))
+    assert len(pieces(study)) == 4 * len(contents(study.root / PREPARED / "crops"))
 
 
 def test_new_settings_redo_everything(study, opened):
@@ -153,7 +155,7 @@ def reopen(study):
 
 def test_only_a_change_to_its_own_code_redoes_everything(study, opened, edit_code):
     before = contents(study.root / PREPARED)
-    edit_code("params.py")
+    edit_code("params/forecast.py")
     edit_code("training/loop.py")
     preprocess.run(study)
     assert opened == []
@@ -191,8 +193,8 @@ def test_bad_scans_are_recorded_and_the_rest_go_on(study, opened, monkeypatch):
             raise ZeroDivisionError("a bug")
         return analyse(scan, **options)
 
-    analyse = preparing.analyse
-    monkeypatch.setattr(preparing, "analyse", fragile)
+    analyse = prepare.analyse
+    monkeypatch.setattr(prepare, "analyse", fragile)
     study = study_at(study.root, preprocess={"max_failed": 3 / SCANS})
     change_scan(study, "U0-0.nrrd", np.zeros_like)
     change_scan(study, "U1-0.nrrd", lambda pixels: pixels[..., 1:])
@@ -224,8 +226,8 @@ def test_a_fault_of_the_computer_fails_the_stage_so_that_dvc_tries_again(
     for name in ("U0-0.nrrd", "U1-0.nrrd"):
         change_scan(study, name, lambda pixels: pixels[..., ::-1])
     with monkeypatch.context() as patch:
-        read = preparing.read_scan
-        patch.setattr(preparing, "read_scan", unlucky)
+        read = named_scan.read_scan
+        patch.setattr(named_scan, "read_scan", unlucky)
         with pytest.raises(
             InputError, match=r"1 scan could not be opened.\n  U1-0.nrrd: (it|there)"
         ):
@@ -261,7 +263,7 @@ def test_too_many_failures_stop_the_stage_with_reasons_and_a_page(study):
     assert not (study.root / PREPARED).exists()
     page = (study.root / "reports/quality.html").read_text()
     assert content_hash(study.root / "scans/U1-0.nrrd") in page
-    assert "<image" in page
+    assert "<img" in page
 
 
 def test_a_full_disk_stops_the_stage_rather_than_failing_a_scan(study, monkeypatch):
@@ -349,10 +351,10 @@ def test_a_killed_run_on_all_cores_resumes_to_the_same_outputs(study, finished, 
     (study.root / "params.yaml").write_text(json.dumps(PARAMS))
     command = [sys.executable, "-m", "amdprog", "preprocess"]
     with subprocess.Popen(command, cwd=study.root, start_new_session=True) as process:
-        while process.poll() is None and not any(study.root.glob(".work/*/*/[!.]*.json")):
+        while process.poll() is None and not any(study.root.glob(FINISHED)):
             time.sleep(0.002)
         os.killpg(process.pid, signal.SIGKILL)
-    done = len(list(study.root.glob(".work/*/*/[!.]*.json")))
+    done = len(list(study.root.glob(FINISHED)))
     preprocess.run(study)
     assert done > 0
     assert len(opened) == SCANS - done

@@ -7,9 +7,10 @@ import pytest
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
-from amdprog.dataset import worst_scans
-from amdprog.dataset.alignment import TRANSFORM_COLUMNS
 from amdprog.errors import InputError
+from amdprog.preprocessing import worst_scans
+from amdprog.preprocessing.alignment import TRANSFORM_COLUMNS, align_runs
+from amdprog.preprocessing.study_data import pretraining_visits
 from amdprog.retina import registration
 from amdprog.retina.crop import Crop, crop
 from amdprog.retina.enface import en_face
@@ -20,12 +21,14 @@ from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
 from amdprog.stages import preprocess, register
 from amdprog.study import PREPARED, REGISTERED, WORK
+from amdprog.tables import rows_of
+from tests.preprocessing import spies
 from tests.reporting.browser import open_page
 from tests.retina.phantoms import simulated_scan
 from tests.stages import clinic
 from tests.stages.clinic import change_scan, contents, edit_sheet, study_at, visits_in
 
-opened = clinic.opened
+opened, segmented = clinic.opened, spies.segmented
 pytestmark = pytest.mark.usefixtures("opened")
 
 
@@ -80,6 +83,34 @@ def test_outputs_are_the_same_from_kept_work_and_from_none(study, opened):
     assert contents(study.root / REGISTERED) == before
 
 
+def test_no_scan_is_segmented_again_unless_the_study_has_no_segmentations(study, segmented):
+    before = contents(study.root / REGISTERED)
+    shutil.rmtree(study.root / WORK)
+    register.run(study)
+    assert (len(segmented), contents(study.root / REGISTERED)) == (0, before)
+    shutil.rmtree(study.root / WORK)
+    shutil.rmtree(study.root / PREPARED / "segmentations")
+    register.run(study)
+    assert segmented
+    assert contents(study.root / REGISTERED) == before
+
+
+def test_runs_take_their_crops_from_data_and_others_are_aligned(study, opened, segmented, tmp_path):
+    shutil.rmtree(study.root / WORK)
+    first, later = rows_of(pretraining_visits(study).query("patient == 'U1'"))
+    (forwards,) = align_runs(study, [[first, later]], tmp_path, "")
+    keys = visits_in(study, REGISTERED).query("patient == 'U1'")["key"]
+    assert forwards == [study.root / REGISTERED / f"crops/{key}.npz" for key in keys]
+    assert opened == []
+
+    _, backwards = align_runs(study, [[first, later], [later, first]], tmp_path, "")
+    prepared = Crop.load(study.root / PREPARED / f"crops/{later['key']}.npz")
+    assert_array_equal(Crop.load(backwards[0]).volume, prepared.volume)
+    assert not np.array_equal(Crop.load(backwards[1]).volume, Crop.load(forwards[0]).volume)
+    assert not segmented
+    assert not (study.root / WORK).exists()
+
+
 def test_a_scan_of_another_eye_is_kept_out_and_shown(study, opened):
     write_nrrd(study.root / "scans/stranger.nrrd", simulated_scan(9))
     edit_sheet(study, 22, patient="U1", eye="OD", date="2021-01-15", scan="scans/stranger.nrrd")
@@ -90,7 +121,7 @@ def test_a_scan_of_another_eye_is_kept_out_and_shown(study, opened):
     page = (study.root / "reports/quality.html").read_text()
     assert visits["hash"]["stranger.nrrd"] in page
     assert "another eye" in page
-    assert 'aria-label="After registration"' in page
+    assert 'alt="After registration"' in page
 
 
 def test_the_page_pictures_a_bounded_number_of_the_lowest_scores(study, monkeypatch):
@@ -111,7 +142,7 @@ def test_when_the_first_visit_fails_the_next_takes_its_place(study):
 def test_an_unexpected_error_is_recorded_and_tried_again_next_time(study, monkeypatch):
     shutil.rmtree(study.root / WORK)
     with monkeypatch.context() as patch:
-        patch.setattr("amdprog.dataset.alignment.register", lambda *_: 1 / 0)
+        patch.setattr("amdprog.preprocessing.alignment.register", lambda *_: 1 / 0)
         register.run(study)
     visits = visits_in(study, REGISTERED)
     assert list(visits["aligned"]) == [True, False] * 3
@@ -133,7 +164,7 @@ def test_without_prepared_data_it_names_the_stage_to_run(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_page_opens_offline_with_the_worst_first_and_user_text_as_text(study):
+def test_the_page_opens_offline_with_the_worst_first_and_no_patients_name(study):
     name = "<img src=x onerror=alert(1)>"
     for row in (0, 1):
         edit_sheet(study, row, patient=name)
@@ -142,9 +173,9 @@ def test_the_page_opens_offline_with_the_worst_first_and_user_text_as_text(study
     run_both(study)
     with open_page(study.root / "reports/quality.html") as page:
         assert page.locator("h3 .tag").all_inner_texts() == ["failed", "not aligned"]
-        assert name in page.locator("article h3").nth(1).inner_text()
+        assert "onerror" not in page.content()
         assert "Simulated data" in page.locator(".banner").inner_text()
-        assert page.locator("article").nth(1).locator("figure").count() == 6
+        assert page.locator("article").nth(1).locator("figure").count() == 7
         assert page.locator("polyline").last.is_visible()
         page.uncheck("#lines")
         assert not page.locator("polyline").last.is_visible()
@@ -166,4 +197,4 @@ def test_a_first_visit_of_another_eye_is_the_one_that_is_left_out(study, opened)
     page = (study.root / "reports/quality.html").read_text()
     assert re.findall(r'<article id="row-(\d+)"', page) == ["2"]
     assert re.search(r"Weakest check: [^<]+ passes", page)
-    assert re.search(r"G0-1.nrrd.*>excluded<", page)
+    assert re.search(r">9</td>.*\n.*>excluded<", page)

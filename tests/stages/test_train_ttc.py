@@ -15,7 +15,7 @@ from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.params import GROUPS
-from amdprog.predict import examining
+from amdprog.preprocessing import prepare as preparing
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.retina.crop import Crop
 from amdprog.retina.signs import NeovascularSigns
@@ -170,7 +170,7 @@ def test_without_converted_scans_no_output_calls_an_eye_dry(
     assert metrics["forecast"]["auc_12m"] > 0
 
     # As if the detector of signs had missed it too.
-    monkeypatch.setattr(examining, "find_signs", lambda scan: NeovascularSigns(0, False, ()))
+    monkeypatch.setattr(preparing, "find_signs", lambda *_: NeovascularSigns(0, False, ()))
     command = "risk", scan, "--model", study.root / MODEL
     (item,) = json.loads(amdprog(*command, "--json", "--csv=r.csv", "--report=r.html").out)
     assert (item["already_converted"], item["curve"][0]) == (None, 0)

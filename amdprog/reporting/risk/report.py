@@ -30,6 +30,7 @@ class Scored:
     risk: Risk
     spread: dict[float, tuple[float, float]]
     details: Details | None = None
+    converted_later: bool = False
 
     @property
     def flagged(self) -> bool:
@@ -41,7 +42,7 @@ class Scored:
 
     @property
     def urgency(self) -> tuple[bool, bool, float]:
-        return self.flagged, self.converted, self.risk.curve[-1]
+        return self.flagged, self.converted, max(self.risk.curve, default=0)
 
 
 @dataclass(frozen=True)

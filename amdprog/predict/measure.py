@@ -10,15 +10,15 @@ from pydantic import TypeAdapter
 
 from amdprog.errors import InputError
 from amdprog.params import CropParams
-from amdprog.predict.arguments import gather
-from amdprog.predict.reading import Found, FoundScan
-from amdprog.predict.results import Refusal, scan_name, signs_columns
+from amdprog.predict.results import Refusal, as_sentence, signs_columns
+from amdprog.preprocessing.named_scan import NamedScan, scan_name
+from amdprog.preprocessing.prepare import Failure, prepare
+from amdprog.preprocessing.selection import select_scans
 from amdprog.progress import console
-from amdprog.retina.analysis import analyse
 from amdprog.retina.measurements import MEASUREMENTS, Measurements
 from amdprog.retina.prepare import field_fault
 from amdprog.retina.quality import Quality
-from amdprog.retina.signs import NeovascularSigns, find_signs
+from amdprog.retina.signs import NeovascularSigns
 from amdprog.runtime.journal import Journal
 from amdprog.runtime.keys import code_digest, digest
 from amdprog.runtime.parallel import streamed
@@ -30,21 +30,17 @@ COLUMNS = [
     *("scan", "patient", "eye", "date"),
     *MEASUREMENTS,
     *signs_columns(None),
-    *(
-        "quality_passed",
-        "quality_score",
-        "quality_reasons",
-        "notes",
-        "simulated",
-        "error",
-        "series",
-    ),
+    *("quality_passed", "quality_score", "quality_reasons", "notes"),
+    *("simulated", "error", "series", "notice"),
 ]
 
 
 @dataclass(frozen=True)
 class Measured:
-    """What one scan shows. Every measurement is None unless it passed the quality check."""
+    """What one scan shows. Every measurement is None unless it passed the quality check.
+
+    `notice` is what `check` would say of its row in a visits table.
+    """
 
     scan: str
     series: str | None
@@ -55,6 +51,7 @@ class Measured:
     quality: Quality
     measurements: Measurements
     neovascular_signs: NeovascularSigns
+    notice: str | None = None
 
     @property
     def name(self) -> str:
@@ -62,7 +59,9 @@ class Measured:
 
     def to_json(self) -> dict[str, Any]:
         item = asdict(self) | {"date": self.date and self.date.isoformat()}
-        return {key: value for key, value in item.items() if value or key != "patient"}
+        return {
+            key: value for key, value in item.items() if value or key not in ("patient", "notice")
+        }
 
     def to_row(self) -> dict[str, Any]:
         quality = self.quality
@@ -86,60 +85,75 @@ def measure(
 
     A scan that cannot be read gives a `Refusal` with the reason, and the others go on.
     """
-    given: dict[str, Any] = {"spacing": spacing, "eye": eye, "series": series, "layers": layers}
-    return measure_all(gather(scans, visits=visits, table=table, dates=None, ids=ids, **given))
+    selection = select_scans(
+        scans,
+        visits=visits,
+        table=table,
+        spacing=spacing,
+        eye=eye,
+        series=series,
+        layers=layers,
+        ids=ids,
+    )
+    selection.warn_of_other_files()
+    return measure_all(selection.scans)
 
 
 def measure_all(
-    found: Sequence[Found], *, cluster: str | None = None, journal_file: Path | None = None
+    scans: Sequence[NamedScan], *, cluster: str | None = None, journal_file: Path | None = None
 ) -> list[Measured | Refusal]:
     """Scans that an interrupted run wrote into `journal_file` are not measured again."""
     journal, stored = Journal(journal_file), TypeAdapter(Measured)
-    results: dict[int, Measured | Refusal] = {}
-    keys, waiting = {}, {}
-    for place, scan in enumerate(found):
-        if isinstance(scan, Refusal):
-            results[place] = scan
-        elif (key := _key(scan) if journal_file else "") in journal.kept:
-            results[place] = stored.validate_python(journal.kept[key] | {"patient": scan.patient})
-        else:
-            keys[place], waiting[place] = key, scan
+    keys = [_key(scan) if journal_file else "" for scan in scans]
+    waiting = [scan for scan, key in zip(scans, keys, strict=True) if key not in journal.kept]
     if journal.kept:
         console.print(f"Continuing an interrupted run: {len(waiting):,} scans are left.")
-    answers = streamed(_answer, list(waiting.values()), "Measuring scans", cluster)
-    for place, answer in zip(waiting, answers, strict=True):
-        results[place] = answer
-        if isinstance(answer, Measured):
-            journal.keep(keys[place], replace(answer, patient=None).to_json())
-    return [results[place] for place in range(len(found))]
+    fresh = streamed(_measure, waiting, "Measuring scans", cluster)
+
+    results: list[Measured | Refusal] = []
+    for scan, key in zip(scans, keys, strict=True):
+        result = stored.validate_python(journal.kept[key]) if key in journal.kept else next(fresh)
+        if isinstance(result, Measured):
+            if key not in journal.kept:
+                journal.keep(key, result.to_json() | {"patient": None})
+            result = replace(result, patient=scan.patient, notice=table_notice(scan))
+        results.append(result)
+    next(fresh, None)  # So that its progress bar and its workers end.
+    return results
 
 
-def _answer(found: FoundScan) -> Measured | Refusal:
-    try:
-        scan = found.read()
-        if scan.pattern in ("disc", "circle"):
-            raise InputError(f"{found.path}: {field_fault(scan, CropParams())}")
-        retina = analyse(scan, layers_file=found.layers_path)
-        signs = find_signs(scan, retina.quality)
-    except Exception as error:  # One scan must not end a batch, whatever the cause.
-        return found.refused(error)
+def table_notice(scan: NamedScan) -> str | None:
+    """What the checks of a visits table found in the scan's row. No measurement depends on it."""
+    found = filter(None, (scan.row.problem, scan.row.note) if scan.row else ())
+    return " ".join(map(as_sentence, found)) or None
+
+
+def _measure(named: NamedScan) -> Measured | Refusal:
+    """Without what the table adds, so that the journal holds no patient's ID."""
+    prepared = prepare(named, signs=True)
+    if isinstance(prepared, Failure):
+        return Refusal.of(prepared)
+    retina, scan = prepared.retina, prepared.retina.scan
+    if scan.pattern in ("disc", "circle"):
+        return Refusal.of(Failure.of(named, InputError(str(field_fault(scan, CropParams())))))
+    assert prepared.signs
     return Measured(
-        str(found.path),
-        found.series,
-        found.patient,
+        named.path_text,
+        named.series,
+        None,
         scan.eye,
         scan.date,
         scan.simulated,
         retina.quality,
         retina.measurements if retina.quality.passed else Measurements(),
-        signs,
+        prepared.signs,
     )
 
 
-def _key(scan: FoundScan) -> str:
+def _key(scan: NamedScan) -> str:
     """Of all that decides the result. The files' sizes and times stand for their content."""
     try:
-        files = [*scan_files(scan.path), *filter(None, [scan.layers_path])]
+        files = [*scan_files(scan.full_path), *filter(None, [scan.full_layers_path])]
         stamps = [
             (str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files
         ]

@@ -14,7 +14,7 @@ from amdprog.scans.write import write_vol
 from tests.predict.eyes import visit
 from tests.scans.writers import e2e_bytes, e2e_records, write_folder
 
-MODEL = Path(__file__).parent / "released/format-1.safetensors"
+MODEL = Path(__file__).parents[1] / "predict/released/format-1.safetensors"
 RIGHT, LEFT = visit(1, 0, eye="OD"), visit(2, 4, eye="OS")
 LINE = replace(RIGHT, pixels=RIGHT.pixels[8:9], spacing=replace(RIGHT.spacing, bscan_um=None))
 

@@ -1,0 +1,71 @@
+"""What segmenting a scan found, kept so that the scan need not be segmented again."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from amdprog.errors import InputError
+from amdprog.files import atomic
+from amdprog.retina.analysis import Retina
+from amdprog.retina.blinks import bridge, gap_fault
+from amdprog.retina.fovea import Fovea
+from amdprog.retina.layer_sources import Origin
+from amdprog.retina.layers import Layers
+from amdprog.retina.levels import Levels
+from amdprog.retina.measurements import Measurements
+from amdprog.retina.numbering import Flags
+from amdprog.retina.quality import Quality
+from amdprog.scans.scan import Scan
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Findings:
+    layers_source: Origin
+    fovea: Fovea
+    levels: Levels
+    measurements: Measurements
+    quality: Quality
+
+
+@dataclass(frozen=True)
+class StoredSegmentation:
+    """A `Retina` without its scan, and so without pixels or anything from the header."""
+
+    layers: Layers
+    lost: Flags
+    findings: _Findings
+
+    @classmethod
+    def of(cls, retina: Retina) -> Self:
+        findings = _Findings(
+            retina.layers_source, retina.fovea, retina.levels, retina.measurements, retina.quality
+        )
+        return cls(retina.layers, retina.lost, findings)
+
+    def restore(self, scan: Scan) -> Retina:
+        """What `analyse` gave for this scan, with any short blink bridged again."""
+        if self.lost.any() and not gap_fault(scan, self.lost, self.findings.fovea):
+            scan, _ = bridge(scan, self.layers, self.lost)
+        return Retina(scan=scan, layers=self.layers, lost=self.lost, **vars(self.findings))
+
+    def save(self, path: Path) -> None:
+        arrays = vars(self.layers) | {"lost": self.lost}
+        findings = json.dumps(asdict(self.findings))
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez_compressed(file, version=FORMAT_VERSION, findings=findings, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as stored:
+            if stored.get("version") != FORMAT_VERSION:
+                raise InputError(
+                    f"{path}: a segmentation from another version. Run `amdprog preprocess` again."
+                )
+            findings = TypeAdapter(_Findings).validate_python(json.loads(str(stored["findings"])))
+            return cls(Layers(stored["ilm"], stored["rpe"], stored["bm"]), stored["lost"], findings)
