@@ -23,7 +23,6 @@ from amdprog.conversion.model import Model
 from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.recalibration import recalibrate, refits_detection, too_few
 from amdprog.errors import InputError
-from amdprog.evaluation.evaluate import evaluate
 from amdprog.files import file_sha256, write_json
 from amdprog.params import Params, TableParams
 from amdprog.predict.assess import COVARIATE_REMEDY, History, covariate_doubt, unlike_training
@@ -31,7 +30,7 @@ from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.study_data import cells_of, named_in, with_cells
 from amdprog.progress import console, progress
-from amdprog.reporting.results.report import Report, results_folder
+from amdprog.workflows.outside_predictions import check_results_folder, score_tables
 from amdprog.runtime.parallel import ahead, in_parallel
 from amdprog.study import PREPARED, enclosing_root
 from amdprog.tables import Row, read_table, rows_of, write_table
@@ -68,7 +67,7 @@ def validate(
     study: Path | None = None,
 ) -> None:
     """Of `params`, only the table's settings, the resamples and the seed are used."""
-    folder = results_folder(out, inputs=[table, model_file], beside=[_PREDICTIONS, _SCANS, _RECORD])
+    check_results_folder(out, inputs=[table], written=[_PREDICTIONS, _SCANS])
     model = Model.for_scoring(model_file)
     card = model.card
     trained = _training_visits(model_file, card.provenance, study)
@@ -83,8 +82,7 @@ def validate(
     visits, outputs = _score(model, visits, params.table)
     scans = visits[visits["status"] == "ok"]
     if scans.empty:
-        with folder as scratch:
-            write_table(scratch / _SCANS, visits[_SCAN_COLUMNS])
+        write_table(out / _SCANS, visits[_SCAN_COLUMNS])
         raise InputError(
             f"{table}: no scan is usable. The first: {visits['reason'].dropna().iloc[0]} "
             f"See {out / _SCANS}."
@@ -102,9 +100,13 @@ def validate(
     notes = _notes(model, visits, record, ids_checked=trained is not None)
     if recalibrated:
         notes.append("These metrics are of the model as it was given, before this recalibration.")
-    results = evaluate(
+    score_tables(
         visits,
         predictions,
+        out,
+        simulated=card.trained_on == "simulated" or bool(scans["simulated"].any()),
+        threshold=None,
+        notes=notes,
         rivals=baselines,
         horizons=card.horizons_months,
         event=card.outcome.event,
@@ -112,14 +114,9 @@ def validate(
         resamples=params.evaluate.resamples,
         seed=params.seed,
     )
-    simulated = card.trained_on == "simulated" or bool(scans["simulated"].any())
-    report = Report(results, simulated, notes=notes)
-    with folder as scratch:
-        write_table(scratch / _SCANS, visits[_SCAN_COLUMNS])
-        write_table(scratch / _PREDICTIONS, predictions)
-        write_json(scratch / _RECORD, record)
-        report.write(scratch)
-    report.print_summary(out)
+    write_table(out / _SCANS, visits[_SCAN_COLUMNS])
+    write_table(out / _PREDICTIONS, predictions)
+    write_json(out / _RECORD, record)
 
     if recalibrated:
         _refuse_unfit(table, scans, model)
