@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -24,8 +25,15 @@ from amdprog.study import (
 )
 from amdprog.tables import read_table
 from benchmarks import real_tissue
+from benchmarks.painted_signs import DEVELOPMENT, HELD_OUT, Listed, Unlisted
 
-COHORTS = ("simulated", "real-tissue")
+# The cohorts of real tissue, with the signs that each has for a seed.
+PAINTED = {
+    "real-tissue": lambda seed: Listed(),
+    "development": partial(Unlisted, DEVELOPMENT),
+    "held-out": partial(Unlisted, HELD_OUT),
+}
+COHORTS = ("simulated", "real-tissue", "held-out")
 OUTPUTS = {
     "simulate": SIMULATED / "visits.csv",
     "preprocess": PREPARED,
@@ -46,9 +54,11 @@ def demo_study(folder, cohort, seed, *, until="train-ttc", changes=None, name=No
     study = Study(root, read_params(root / PARAMS))
     for stage, output in OUTPUTS.items():
         if not (root / output).exists():
-            if (stage, cohort) == ("simulate", "real-tissue"):
+            if stage == "simulate" and cohort in PAINTED:
                 real = Path(os.environ["AMDPROG_REAL_DATA"])
-                real_tissue.write_cohort(root / SIMULATED, real, study.params)
+                real_tissue.write_cohort(
+                    root / SIMULATED, real, study.params, PAINTED[cohort](seed)
+                )
             else:
                 command = [sys.executable, "-m", "amdprog", stage]
                 subprocess.run(command, cwd=root, check=True, stdout=sys.stderr)
