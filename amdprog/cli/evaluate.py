@@ -57,7 +57,7 @@ def evaluate(
             )
         study = Study.find()
 
-        from amdprog.workflows.outside_features import score_features
+        from amdprog.compare.features import score_features
 
         score_features(study, features, out, table_options.params_with(study, table).table)
         return
@@ -66,17 +66,7 @@ def evaluate(
             "Give --visits, --predictions and --out together, or no option for the study's stage."
         )
 
-    from amdprog.workflows.outside_predictions import score_predictions
+    from amdprog.stages.evaluate import score_predictions
 
     params = table_options.params_with(Study.find() if enclosing_root() else None, table)
-    score_predictions(
-        visits,
-        predictions,
-        out,
-        table=params.table,
-        threshold=threshold,
-        resamples=params.evaluate.resamples,
-        seed=params.seed,
-        event=event or params.outcome.event,
-        trial=params.evaluate.trial,
-    )
+    score_predictions(visits, predictions, out, params, event=event, threshold=threshold)

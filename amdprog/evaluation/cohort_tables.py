@@ -1,20 +1,21 @@
-"""Who was studied: the flow from the visits table to the scored scans, and the baseline table."""
+"""Who was studied: the flow from the visits table to the scored scans, and their baseline."""
 
 import numpy as np
 import pandas as pd
 
 from amdprog.cohort.outcomes import outcome_at
 from amdprog.cohort.sheet import KEYS
-from amdprog.evaluation.events import EVENT_WORDS
-from amdprog.evaluation.follow_up import FollowUp
-from amdprog.evaluation.resampling import Flags
-from amdprog.evaluation.subgroups import levels
+from amdprog.evaluation.bootstrap import Flags
+from amdprog.evaluation.censoring import FollowUp
+from amdprog.evaluation.risks import EVENT_WORDS
+from amdprog.evaluation.small_groups import Table, blank, hidden_parts, is_small
+from amdprog.evaluation.subgroups import hidden_levels, levels
 from amdprog.params import Event, SplitParams
 from amdprog.retina.measurements import CENTRAL
 
 _EYE = ["patient", "eye"]
 _STATUSES = {"no scan": "No scan", "excluded": "Excluded", "failed": "Unreadable or poor scan"}
-QUANTITIES = {
+_QUANTITIES = {
     "age": ("Age, years", 0),
     "follow_up_months": ("Follow-up, months", 1),
     "scans": ("Scans per eye", 0),
@@ -24,19 +25,17 @@ QUANTITIES = {
 
 def flow_table(
     visits: pd.DataFrame, scans: pd.DataFrame, event: Event, split: SplitParams | None
-) -> pd.DataFrame:
+) -> Table:
     """The visits at each step. `kind` is "kept", "left out", or "part" of the step above."""
-    steps = flow_steps(visits, scans, event, split)
-    return pd.DataFrame(
+    steps = _flow_steps(visits, scans, event, split)
+    table = pd.DataFrame(
         [{"step": step, "kind": kind, **sizes(visits[rows])} for step, kind, rows in steps]
     )
+    return Table(table, _public_flow(table, visits["patient"], [rows for *_, rows in steps]))
 
 
-def flow_steps(
-    visits: pd.DataFrame,
-    scans: pd.DataFrame,
-    event: Event = "nAMD",
-    split: SplitParams | None = None,
+def _flow_steps(
+    visits: pd.DataFrame, scans: pd.DataFrame, event: Event, split: SplitParams | None
 ) -> list[tuple[str, str, Flags]]:
     scored, now = among(visits, scans), outcome_at(visits, 0)
     steps = [("In the visits table", "kept", np.ones(len(visits), bool))]
@@ -64,6 +63,22 @@ def _why_unscored(split: SplitParams | None) -> str:
     return "For pretraining, or not graded"
 
 
+def _public_flow(table: pd.DataFrame, patients: pd.Series, groups: list[Flags]) -> pd.DataFrame:
+    hidden = np.zeros(len(groups), bool)
+    for kind in ("left out", "part"):
+        places = np.flatnonzero(table["kind"] == kind)
+        hidden[places] = hidden_parts(patients, [groups[place] for place in places])
+    # metrics.json counts the scored scans, so another total gives the sum of the steps each side.
+    left_out = np.flatnonzero(hidden & (table["kind"] == "left out"))
+    for total in np.flatnonzero(table["kind"] == "kept")[:-1]:
+        below = [groups[place] for place in left_out if place > total]
+        above = [groups[place] for place in left_out if place < total and not hidden[0]]
+        sums = (np.any(part, axis=0) for part in (above, below) if part)
+        hidden[total] = is_small(patients, *sums)
+    hidden |= [is_small(patients, group) for group in groups]
+    return blank(table, hidden, ["patients", "eyes", "visits"])
+
+
 def among(table: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     """Which rows of `table` have the patient, eye and date of a row of `others`."""
     keys, known = (pd.MultiIndex.from_frame(rows[KEYS]) for rows in (table, others))
@@ -75,29 +90,53 @@ def sizes(visits: pd.DataFrame) -> dict[str, int]:
     return {"patients": visits["patient"].nunique(), "eyes": eyes, "visits": len(visits)}
 
 
-def first_scans(scans: pd.DataFrame) -> pd.DataFrame:
-    """Each eye's first scan of known state, with `scans`, `follow_up_months` and `converted`."""
-    known = scans[~np.isnan(outcome_at(scans, 0))].sort_values("date")
-    eyes = known.assign(scans=known.groupby(_EYE)["date"].transform("size")).drop_duplicates(_EYE)
-    follow_up = FollowUp.to_diagnosis(eyes["t_minus"].to_numpy(), eyes["t_plus"].to_numpy())
-    return eyes.assign(follow_up_months=follow_up.months, converted=follow_up.converted)
-
-
-def baseline_table(scans: pd.DataFrame) -> pd.DataFrame:
+def characteristics_table(scans: pd.DataFrame) -> Table:
     """Each eye at its first scan of known state: median (quartiles), or count (share)."""
-    eyes = first_scans(scans)
+    eyes = _first_scans(scans)
     converted = eyes["converted"].to_numpy()
     columns = [np.ones(len(eyes), bool), converted, ~converted]
     rows = [
         ("Eyes", *(f"{column.sum():,}" for column in columns)),
         ("Patients", *(f"{eyes['patient'][column].nunique():,}" for column in columns)),
     ]
-    for name, (label, digits) in QUANTITIES.items():
+    for name, (label, digits) in _QUANTITIES.items():
         if name in eyes and eyes[name].notna().any():
             rows.append((label, *(_quartiles(eyes[name][column], digits) for column in columns)))
     for level in levels(eyes):
         rows.append((level.label, *(_share(level.rows[column]) for column in columns)))
-    return pd.DataFrame(rows, columns=["characteristic", "all", "converted", "not_converted"])
+    table = pd.DataFrame(rows, columns=["characteristic", "all", "converted", "not_converted"])
+    return Table(table, _public_characteristics(table, eyes))
+
+
+def _first_scans(scans: pd.DataFrame) -> pd.DataFrame:
+    """Each eye's first scan of known state, with `scans`, `follow_up_months` and `converted`."""
+    known = scans[~np.isnan(outcome_at(scans, 0))].sort_values("date")
+    eyes = known.assign(scans=known.groupby(_EYE)["date"].transform("size")).drop_duplicates(_EYE)
+    follow_up = FollowUp.to_diagnosis(eyes["t_minus"], eyes["t_plus"])
+    return eyes.assign(follow_up_months=follow_up.months, converted=follow_up.converted)
+
+
+def _public_characteristics(table: pd.DataFrame, eyes: pd.DataFrame) -> pd.DataFrame:
+    patients, converted = eyes["patient"], eyes["converted"].to_numpy()
+    outcomes, by_outcome = [converted, ~converted], ["converted", "not_converted"]
+    table = table.set_index("characteristic")
+    for name, (label, _) in _QUANTITIES.items():
+        if label in table.index:
+            given = eyes[name].notna().to_numpy()
+            if is_small(patients, *(given & outcome for outcome in outcomes)):
+                table.loc[label, by_outcome] = ""
+            if is_small(patients, given):
+                table.loc[label] = ""
+    for level, dropped, split_hidden in hidden_levels(eyes, outcomes):
+        if dropped:
+            table = table.drop(index=level.label)
+        elif split_hidden:
+            table.loc[level.label, by_outcome] = ""
+    if is_small(patients, *outcomes):
+        table[by_outcome] = ""
+    if is_small(patients, np.ones(len(eyes), bool)):
+        table["all"] = ""
+    return table.reset_index()
 
 
 def _quartiles(values: pd.Series, digits: int) -> str:

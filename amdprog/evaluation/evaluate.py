@@ -1,38 +1,97 @@
 """From tables of predictions to every metric and table of an evaluation. No file is touched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
 
 from amdprog.cohort.sheet import KEYS
-from amdprog.evaluation import cohort_tables, curves, metrics, public, risk_groups, sections
+from amdprog.evaluation.bootstrap import Resamples
+from amdprog.evaluation.cohort_tables import characteristics_table, flow_table, sizes
+from amdprog.evaluation.comparisons import baseline_metrics, input_metrics, input_table
+from amdprog.evaluation.curves import calibration_table, decision_table, roc_table
 from amdprog.evaluation.enrichment import enrichment_table
-from amdprog.evaluation.hazard_ratios import hazard_ratio_table
-from amdprog.evaluation.incidence import incidence_table
-from amdprog.evaluation.inputs import input_metrics, input_table, split_variants
-from amdprog.evaluation.metrics import Estimates
-from amdprog.evaluation.resampling import Resamples
-from amdprog.evaluation.risks import forecast, risk_group
-from amdprog.evaluation.sections import Metrics, by_task
-from amdprog.evaluation.strata import strata
+from amdprog.evaluation.hazard_ratios import clinical_hazard_ratios, measurement_hazard_ratios
+from amdprog.evaluation.metrics import (
+    Metrics,
+    as_keys,
+    as_rows,
+    brief_metrics,
+    by_task,
+    flag_metrics,
+    model_metrics,
+    paper_section,
+    signs_section,
+)
+from amdprog.evaluation.predictions import MismatchError, with_outcomes
+from amdprog.evaluation.risks import HEADLINE_MONTHS, forecast, risk_group
+from amdprog.evaluation.small_groups import Table, has_rare_outcome, public_metrics
 from amdprog.evaluation.subgroups import subgroup_table, with_neutral_labels
-from amdprog.evaluation.tasks import HEADLINE_MONTHS, Task, answers, detects, months_of
+from amdprog.evaluation.survival import first_unconverted, incidence_table, log_rank, survival_table
+from amdprog.evaluation.tasks import (
+    SITE_AND_SCANNER,
+    Task,
+    answers,
+    chance_columns,
+    detects,
+    months_of,
+    strata,
+)
 from amdprog.params import HORIZONS_MONTHS, Event, GroupParams, SplitParams, TrialParams
+from amdprog.progress import progress
 
 FORMAT_VERSION = 1
-_OPTIONAL = ["fold", "threshold", "risk_group", "may_have_converted"]
 _GROUP_MONTHS = 18
 
 
-class MismatchError(ValueError):
-    """The tables do not hold predictions for the same scans."""
+@dataclass(frozen=True)
+class Scored:
+    """What the tables are made from.
+
+    Attributes:
+        scans: The visits that have a prediction, beside it.
+        eyes: Each eye's first unconverted scan, with its index in `scans`.
+        models: The same scans for the `model` and for each baseline.
+        tasks: Of the scans: detection, then each horizon.
+        screening: Of the eyes: each horizon.
+    """
+
+    visits: pd.DataFrame
+    scans: pd.DataFrame
+    eyes: pd.DataFrame
+    models: Mapping[str, pd.DataFrame]
+    resamples: Resamples
+    tasks: Sequence[Task]
+    screening: Sequence[Task]
+    metrics: Metrics
+    public_metrics: Metrics
+    event: Event
+    trial: TrialParams
+    split: SplitParams | None
+
+
+TABLES: dict[str, Callable[[Scored], Table | None]] = {
+    "figures": lambda of: Table(_as_table(of.metrics), _as_table(of.public_metrics)),
+    "flow": lambda of: flow_table(of.visits, of.scans, of.event, of.split),
+    "baseline": lambda of: characteristics_table(of.scans),
+    "roc": lambda of: roc_table(of.tasks, of.models),
+    "calibration": lambda of: calibration_table(of.tasks, of.scans),
+    "decision": lambda of: decision_table(of.tasks, of.models),
+    "kaplan_meier": lambda of: survival_table(of.eyes),
+    "incidence": lambda of: incidence_table(of.eyes, of.resamples[of.eyes.index.to_numpy()]),
+    "enrichment": lambda of: enrichment_table(of.screening, of.eyes, of.trial),
+    "subgroups": lambda of: subgroup_table(of.scans, of.resamples, [t.months for t in of.tasks]),
+    "inputs": lambda of: input_table(of.metrics),
+    "hazard_ratios": lambda of: clinical_hazard_ratios(of.eyes),
+    "measurement_hazard_ratios": lambda of: measurement_hazard_ratios(of.eyes),
+}
+"""Each table of the results, under the name of its file. None if there is nothing to put in it."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`metrics` and `tables` are complete, for the page. The public ones are metrics.json and the
+    """`metrics` and `tables` are whole, for the page. The public ones are metrics.json and the
     CSV files by name, without small groups. `names` says what a label such as "Site 1" stands for.
     A table that would be empty is absent. `trial` is the one that the enrichment table sizes.
     """
@@ -49,7 +108,7 @@ def evaluate(
     visits: pd.DataFrame,
     predictions: pd.DataFrame,
     *,
-    rivals: Mapping[str, pd.DataFrame] | None = None,
+    baselines: Mapping[str, pd.DataFrame] | None = None,
     oracle: pd.DataFrame | None = None,
     variants: pd.DataFrame | None = None,
     horizons: Sequence[int] | None = None,
@@ -59,6 +118,7 @@ def evaluate(
     trained_on: str | None = None,
     resamples: int,
     seed: int,
+    rivals: Mapping[str, pd.DataFrame] | None = None,  # OLD
 ) -> Evaluation:
     """Score `predictions` against the outcomes in `visits`. Tables join on patient, eye and date.
 
@@ -67,7 +127,7 @@ def evaluate(
             `risk_group` and `may_have_converted`. Without a group, the 18-month forecast is cut
             at the survival head's defaults. A month that the model does not answer is blank
             throughout, as p_0m is if the model did not learn detection.
-        rivals: Other models' predictions for the same scans, by name.
+        baselines: Other models' predictions for the same scans, by name.
         oracle: The true forecasts `p_<n>m` of every unconverted scan.
         variants: The model's predictions from fewer inputs, under the column `variant`.
         horizons: In months; by default, those of `predictions`. The headline's and the trial's
@@ -86,21 +146,20 @@ def evaluate(
                 raise MismatchError(f"{kind} '{name}' did not score the same scans as the model")
         return joined
 
-    others = of_same_scans("the baseline", rivals or {})
-    parts = of_same_scans("the variant", {} if variants is None else split_variants(variants))
+    baselines = of_same_scans("the baseline", baselines or rivals or {})
+    by_variant = {} if variants is None else dict(iter(variants.groupby("variant", sort=False)))
+    by_variant = of_same_scans("the variant", by_variant)
     drawn = Resamples.draw(scans["patient"], resamples=resamples, seed=seed)
     tasks = [Task.at(horizon, scans, drawn) for horizon in months]
     if oracle is not None:
         given = oracle.reindex(columns=[*KEYS, *chance_columns(months)]).assign(p_0m=0.0)
-        truth = scans.drop(columns=chance_columns(months))
-        truth = truth.merge(given, how="left", on=KEYS, validate="1:1")
+        truth = scans[KEYS].merge(given, how="left", on=KEYS, validate="1:1")
         tasks[1:] = [replace(task, truth=task.predicted(truth)) for task in tasks[1:]]
     if not (grouped := "risk_group" in scans):
         scans["risk_group"] = _default_groups(scans)
-    eyes = risk_groups.first_unconverted(scans)
-    screening = [Task.at(horizon, eyes, drawn[eyes.index.to_numpy()]) for horizon in months[1:]]
+    eyes = first_unconverted(scans)
 
-    found = {
+    metrics = {
         "version": FORMAT_VERSION,
         "trained_on": trained_on,
         "event": event,
@@ -108,95 +167,60 @@ def evaluate(
         "detection_learnt": detects(scans),
         "resamples": resamples,
         "seed": seed,
-        "scored": cohort_tables.sizes(scans)
+        "scored": sizes(scans)
         | {
-            "folds": scans["fold"].nunique() if "fold" in scans else 1,
-            "strata": len(set(strata(scans))),
+            "folds": len(set(strata(scans, ["fold"]))),
+            "strata": len(set(strata(scans, SITE_AND_SCANNER))),
         },
-        **by_task(tasks, lambda task: {**metrics.model_metrics(task, scans), **_more(task, scans)}),
-        **_flag(tasks[0], scans),
-        "paper": _paper(scans, drawn),
-        "groups": {"given": grouped, **risk_groups.log_rank(eyes)},
-        "rivals": {name: _rival(tasks, scans, table, drawn) for name, table in others.items()},
+        **by_task(
+            progress(tasks, "Bootstrapping each horizon", len(tasks)),
+            partial(model_metrics, scans=scans),
+        ),
+        **_flag_and_paper(tasks[0], scans, drawn),
+        "groups": {"given": grouped, **log_rank(eyes)},
+        "rivals": {
+            name: by_task(tasks, partial(baseline_metrics, model=scans, baseline=table))
+            | _flag_and_paper(tasks[0], table, drawn)
+            for name, table in baselines.items()
+        },
     }
-    if parts:
-        found["inputs"] = input_metrics(tasks[1:], scans, parts, others.get("untrained"))
+    signs = scans.reindex(columns=["neovascular_signs", "neovascular_signs_score"])
+    if event == "nAMD" and signs.notna().all(axis=None):
+        metrics["signs"] = signs_section(tasks[0], scans)
+    if by_variant:
+        metrics["inputs"] = input_metrics(tasks[1:], scans, by_variant, baselines.get("untrained"))
     if oracle is not None:
-        found["oracle"] = by_task(tasks[1:], partial(_brief, scans=truth))["forecast"]
-    models, survival = {"model": scans, **others}, risk_groups.survival_curves(eyes)
-    tables = {
-        "flow": cohort_tables.flow_table(visits, scans, event, split),
-        "baseline": cohort_tables.baseline_table(scans),
-        "roc": curves.roc_table(tasks, models),
-        "calibration": curves.calibration_table(tasks, scans),
-        "decision": curves.decision_table(tasks, models),
-        "kaplan_meier": survival,
-        "enrichment": enrichment_table(screening, eyes, trial),
-        "subgroups": subgroup_table(scans, drawn, months),
-    }
-    rare = [task.months for task in tasks if public.has_rare_outcome(task)]
-    rare += [m for m in HORIZONS_MONTHS if public.has_rare_outcome(Task.at(m, scans, drawn))]
-    public_metrics = public.metrics(found, rare)
-    # The inputs have a table of their own.
-    listed = {name: section for name, section in public_metrics.items() if name != "inputs"}
-    public_tables = {
-        "figures": pd.DataFrame(sections.rows(listed)),
-        "flow": public.flow(tables["flow"], visits, scans),
-        "baseline": public.baseline(tables["baseline"], scans),
-        "roc": public.roc(tables["roc"], tasks),
-        "calibration": public.calibration(tables["calibration"], tasks),
-        "decision": public.decision(tables["decision"], tasks, models),
-        "kaplan_meier": public.kaplan_meier(survival, eyes),
-        "enrichment": public.enrichment(tables["enrichment"], screening, eyes),
-        "subgroups": public.subgroups(tables["subgroups"], scans),
-    }
-    if parts:
-        tables["inputs"] = public_tables["inputs"] = input_table(found)
-    if len(ratios := hazard_ratio_table(eyes)):
-        tables["hazard_ratios"] = ratios
-        public_tables["hazard_ratios"] = ratios.drop(columns="typed")
-    if len(incidence := incidence_table(eyes, survival["month"].to_numpy())):
-        tables["incidence"] = incidence
-        public_tables["incidence"] = public.incidence(incidence, eyes)
-    return Evaluation(found, tables, public_metrics, public_tables, names, trial)
+        metrics["oracle"] = by_task(tasks[1:], partial(brief_metrics, scans=truth))["forecast"]
+    every_task = [*tasks, *(Task.at(horizon, scans, drawn) for horizon in HORIZONS_MONTHS)]
+    public = public_metrics(metrics, {task.months for task in every_task if has_rare_outcome(task)})
+
+    screening = [Task.at(horizon, eyes, drawn[eyes.index.to_numpy()]) for horizon in months[1:]]
+    models = {"model": scans, **baselines}
+    scored = Scored(
+        visits, scans, eyes, models, drawn, tasks, screening, metrics, public, event, trial, split
+    )
+    steps = progress(TABLES.items(), "Making tables", len(TABLES))
+    tables = {name: table for name, make in steps if (table := make(scored))}
+    return Evaluation(
+        metrics,
+        {name: table.whole for name, table in tables.items()},
+        public,
+        {name: table.public for name, table in tables.items()},
+        names,
+        trial,
+    )
 
 
-def summary(found: Metrics) -> Metrics:
+def summary(metrics: Metrics) -> Metrics:
     """The few metrics that keep `dvc exp show` readable."""
     aucs = {
-        "detect": found["detection"]["auc"],
-        **{f"auc_{t}m": found["forecast"][f"auc_{t}m"] for t in found["horizons_months"]},
-        **{f"{name}_12m": of["forecast"]["auc_12m"] for name, of in found["rivals"].items()},
-        **({"oracle_12m": found["oracle"]["auc_12m"]} if "oracle" in found else {}),
+        "detect": metrics["detection"]["auc"],
+        **{f"auc_{t}m": metrics["forecast"][f"auc_{t}m"] for t in metrics["horizons_months"]},
+        **{f"{name}_12m": of["forecast"]["auc_12m"] for name, of in metrics["rivals"].items()},
+        **({"oracle_12m": metrics["oracle"]["auc_12m"]} if "oracle" in metrics else {}),
     }
     rounded = {name: None if auc is None else round(auc, 3) for name, auc in aucs.items()}
-    return {"trained_on": found["trained_on"], **rounded}
-
-
-def chance_columns(months: Sequence[int]) -> list[str]:
-    return [f"p_{month}m" for month in months]
-
-
-def with_outcomes(
-    visits: pd.DataFrame, predictions: pd.DataFrame, months: Sequence[int] = ()
-) -> pd.DataFrame:
-    """The predictions beside their visits, with a column for `months` and the paper's horizons.
-
-    An optional column that is all blank is dropped.
-    """
-    optional = [
-        name for name in _OPTIONAL if name in predictions and predictions[name].notna().any()
-    ]
-    chances = chance_columns(sorted({*HORIZONS_MONTHS, *months}))
-    given = predictions.reindex(columns=[*KEYS, *chances, *optional])
-    given = given.astype(dict.fromkeys(chances, float))
-    if given.dropna(axis=1, how="all").isna().any(axis=None):
-        raise MismatchError("some predictions are blank")
-    outcomes = visits.drop(columns=[*chances, *_OPTIONAL], errors="ignore")
-    scans = given.merge(outcomes, on=KEYS, validate="1:1").sort_values(KEYS, ignore_index=True)
-    if len(scans) < len(given):
-        raise MismatchError(f"{len(given) - len(scans)} predictions belong to no visit")
-    return scans
+    return {"trained_on": metrics["trained_on"], **rounded}
 
 
 def _default_groups(scans: pd.DataFrame) -> object:
@@ -209,37 +233,13 @@ def _default_groups(scans: pd.DataFrame) -> object:
     return risk_group(score, GroupParams().survival)
 
 
-def _rival(
-    tasks: Sequence[Task], scans: pd.DataFrame, rival: pd.DataFrame, drawn: Resamples
-) -> Metrics:
-    def of_task(task: Task) -> Estimates:
-        paired = task.of_model(scans, rival), task.predicted(scans), task.predicted(rival)
-        found = _brief(task, rival) | metrics.comparison(*paired)
-        return found | metrics.within_comparison(*paired) if strata(scans).any() else found
-
-    return by_task(tasks, of_task) | _flag(tasks[0], rival) | {"paper": _paper(rival, drawn)}
+def _flag_and_paper(detection: Task, scans: pd.DataFrame, drawn: Resamples) -> Metrics:
+    sections = {}
+    if "may_have_converted" in scans:
+        sections["flag"] = as_keys(flag_metrics(detection, scans["may_have_converted"]), "")
+    return sections | {"paper": paper_section(scans, drawn)}
 
 
-def _brief(task: Task, scans: pd.DataFrame) -> Estimates:
-    task = task.of_model(scans)
-    return {**metrics.brief_metrics(task, task.predicted(scans)), **_more(task, scans)}
-
-
-def _more(task: Task, scans: pd.DataFrame) -> Estimates:
-    """The AUCs that need several sites or scanners, or a known truth."""
-    predicted = task.predicted(scans)
-    within = {"within_auc": task.within_auc(predicted)} if strata(scans).any() else {}
-    return {**within, **metrics.against_truth(task, predicted)}
-
-
-def _flag(detection: Task, scans: pd.DataFrame) -> Metrics:
-    if "may_have_converted" not in scans:
-        return {}
-    return {"flag": sections.keys(metrics.flag_metrics(detection, scans), "")}
-
-
-def _paper(scans: pd.DataFrame, drawn: Resamples) -> Metrics:
-    section: Metrics = {}
-    for months in HORIZONS_MONTHS:
-        section |= sections.keys(metrics.paper_metrics(months, scans, drawn), f"_{months}m")
-    return section
+def _as_table(metrics: Metrics) -> pd.DataFrame:
+    """The inputs have a table of their own."""
+    return pd.DataFrame(as_rows({key: of for key, of in metrics.items() if key != "inputs"}))

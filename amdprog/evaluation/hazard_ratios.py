@@ -1,17 +1,23 @@
-"""The clinical data in a Cox model: one row for each eye, with errors clustered by patient."""
+"""Hazard ratios from Cox's (1972) model, with one row of data for each eye.
+
+Ties are by Efron's method, and the robust standard errors are clustered by patient (Lee, Wei and
+Amato 1992).
+"""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError, ConvergenceWarning
+from scipy.stats import norm
 
-from amdprog.evaluation.follow_up import FollowUp
-from amdprog.evaluation.resampling import Flags, Floats
-from amdprog.evaluation.small_groups import MIN_PATIENTS, is_small
+from amdprog.evaluation.bootstrap import Flags, Floats
+from amdprog.evaluation.censoring import FollowUp
+from amdprog.evaluation.small_groups import MIN_PATIENTS, Table, blank, is_small
+from amdprog.retina.measurements import CENTRAL
 from amdprog.tables import COVARIATE
 
 REFERENCE = "reference"
@@ -38,15 +44,42 @@ class _Term:
         return np.nan if self.level == _PER_UNIT else float(self.values.sum())
 
 
-def hazard_ratio_table(eyes: pd.DataFrame) -> pd.DataFrame:
-    """A row for each number and each category, adjusted for all others. It may have no rows."""
-    follow_up = FollowUp.to_diagnosis(eyes["t_minus"].to_numpy(), eyes["t_plus"].to_numpy())
-    columns = {name.removeprefix(COVARIATE): name for name in eyes if name.startswith(COVARIATE)}
+def clinical_hazard_ratios(eyes: pd.DataFrame) -> Table | None:
+    """A row for each covariate that is a number and for each category, adjusted for all others."""
+    table = _cox_table(eyes, _clinical_data(eyes))
+    return Table(table, table.drop(columns="typed")) if len(table) else None
+
+
+def measurement_hazard_ratios(eyes: pd.DataFrame) -> Table | None:
+    """A row for each measurement of the retina, per standard deviation.
+
+    Each has a model of its own, adjusted for the clinical data, in the eyes that have it.
+    """
+    rows, small = [], []
+    for name, about in CENTRAL.items():
+        measured = eyes[eyes[name].notna()] if name in eyes else eyes[:0]
+        if len(measured):
+            spread = measured[name].std()
+            scaled = measured[name] / spread if spread > 0 else measured[name]
+            fit = _cox_table(measured, {**_clinical_data(measured), about.label: scaled}).iloc[-1]
+            rows.append((name, about.label, about.unit, spread, len(measured), *fit[_COLUMNS[4:]]))
+            small.append(is_small(eyes["patient"], eyes[name].notna().to_numpy()))
+    table = pd.DataFrame(rows, columns=["measurement", "label", "unit", "sd", *_COLUMNS[3:]])
+    return Table(table, blank(table, np.array(small), ["sd", "eyes"])) if rows else None
+
+
+def _clinical_data(eyes: pd.DataFrame) -> dict[str, pd.Series]:
+    data = {name.removeprefix(COVARIATE): eyes[name] for name in eyes if name.startswith(COVARIATE)}
     if _FELLOW_EYE in eyes:
-        columns.setdefault(_FELLOW_EYE, _FELLOW_EYE)
+        data.setdefault(_FELLOW_EYE, eyes[_FELLOW_EYE])
+    return data
+
+
+def _cox_table(eyes: pd.DataFrame, variables: Mapping[str, pd.Series]) -> pd.DataFrame:
+    follow_up = FollowUp.to_diagnosis(eyes["t_minus"], eyes["t_plus"])
     terms, fitted = [], np.ones(len(eyes), bool)
-    for name, column in columns.items():
-        for term in _terms(name, eyes[column], eyes["patient"], follow_up.converted):
+    for name, values in variables.items():
+        for term in _terms(name, values, eyes["patient"], follow_up.converted):
             terms.append(term)
             if term.level != _PER_UNIT and not term.values[follow_up.converted].any():
                 # Their hazard ratio tends to 0, and the others' to what they are without them.
@@ -118,15 +151,37 @@ def _fit(
     if design.empty or converting < max(MIN_PATIENTS, 2 * design.shape[1]):
         return {}, "too few patients converted for this many terms"
     # lifelines takes a small variance for a fault, whatever the unit.
-    spread = design.std()
-    table = (design / spread).add_prefix("x")
-    table = table.assign(months=follow_up.months, event=follow_up.converted, patient=patients)
+    spread = design.std().to_numpy()
+    x = ((design - design.mean()) / spread).add_prefix("x")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", ConvergenceWarning)
-            summary = CoxPHFitter().fit(table, "months", "event", cluster_col="patient").summary
+            table = x.assign(months=follow_up.months, event=follow_up.converted)
+            model = CoxPHFitter().fit(table, "months", "event")
     except (ConvergenceError, ConvergenceWarning):
         return {}, "the Cox model did not converge"
-    logs = summary[["coef", "coef lower 95%", "coef upper 95%"]].to_numpy()
-    results = np.c_[np.exp(logs / spread.to_numpy()[:, None]), summary["p"]]
+    beta = model.params_.to_numpy()
+    influence = _score_residuals(x.to_numpy(), beta, follow_up) @ model.variance_matrix_.to_numpy()
+    error = np.linalg.norm(pd.DataFrame(influence).groupby(patients).sum(), axis=0)
+    logs = beta[:, None] + error[:, None] * norm.ppf([0.5, 0.025, 0.975])
+    results = np.c_[np.exp(logs / spread[:, None]), 2 * norm.sf(np.abs(beta) / error)]
     return dict(zip(design.columns, results.tolist(), strict=True)), None
+
+
+def _score_residuals(x: Floats, beta: Floats, follow_up: FollowUp) -> Floats:
+    """Each eye's share of the score, (eyes, terms), with Efron's ties (Therneau and Grambsch 2000).
+
+    Those of lifelines take tied conversions in the order of the rows, and visits tie often.
+    """
+    risk, residuals = np.exp(x @ beta), np.zeros_like(x)
+    for month in np.unique(follow_up.months[follow_up.converted]):
+        at_risk = follow_up.months >= month
+        own, events = x[at_risk], (follow_up.converted & (follow_up.months == month))[at_risk]
+        # The tied events happen in turn, and at each turn every one of them is less at risk.
+        turns = np.arange(events.sum())[:, None] / events.sum()
+        shares = risk[at_risk] * (1 - turns * events)
+        shares /= shares.sum(axis=1, keepdims=True)
+        means = shares @ own
+        expected = shares.sum(axis=0)[:, None] * own - shares.T @ means
+        residuals[at_risk] += events[:, None] * (own - means.mean(axis=0)) - expected
+    return residuals

@@ -1,5 +1,6 @@
-"""Reading anyone's predictions, and the visits that they are for."""
+"""Tables of predictions: reading anyone's, and joining them to the visits that they are for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +10,21 @@ from amdprog.cohort import cells
 from amdprog.cohort.keyed import read_keyed_table
 from amdprog.cohort.outcomes import outcome_at
 from amdprog.cohort.problems import Findings, name_rows, refuse
+from amdprog.cohort.sheet import KEYS
 from amdprog.cohort.visits import follow_eyes, parse_rows
 from amdprog.errors import InputError
 from amdprog.evaluation.cohort_tables import among
-from amdprog.evaluation.evaluate import chance_columns
-from amdprog.evaluation.tasks import HEADLINE_MONTHS, detects, months_of
-from amdprog.params import GROUPS, Event, TableParams
+from amdprog.evaluation.risks import HEADLINE_MONTHS
+from amdprog.evaluation.tasks import chance_columns, detects, months_of
+from amdprog.params import GROUPS, HORIZONS_MONTHS, Event, TableParams, TrainedOn
 
 # Room for probabilities that were computed in single precision.
 _ROUNDING = 1e-6
+_OPTIONAL = ["fold", "threshold", "risk_group", "may_have_converted"]
+
+
+class MismatchError(ValueError):
+    """The tables do not hold predictions for the same scans."""
 
 
 def read_predictions(
@@ -93,3 +100,33 @@ def _yes_or_no(cell: str | float) -> bool | None:
 
 def _outside(values: pd.DataFrame) -> pd.DataFrame:
     return (values < -_ROUNDING) | (values > 1 + _ROUNDING)
+
+
+def trained_on(predictions: pd.DataFrame) -> TrainedOn | None:
+    """One row marked as simulated is enough. No other text of the user's goes into the results."""
+    marks = {str(cell).strip().casefold() for cell in predictions.get("trained_on", ())}
+    if "simulated" in marks:
+        return "simulated"
+    return "clinical" if marks == {"clinical"} else None
+
+
+def with_outcomes(
+    visits: pd.DataFrame, predictions: pd.DataFrame, months: Sequence[int] = ()
+) -> pd.DataFrame:
+    """The predictions beside their visits, with a column for `months` and the paper's horizons.
+
+    An optional column that is all blank is dropped.
+    """
+    optional = [
+        name for name in _OPTIONAL if name in predictions and predictions[name].notna().any()
+    ]
+    chances = chance_columns(sorted({*HORIZONS_MONTHS, *months}))
+    given = predictions.reindex(columns=[*KEYS, *chances, *optional])
+    given = given.astype(dict.fromkeys(chances, float))
+    if given.dropna(axis=1, how="all").isna().any(axis=None):
+        raise MismatchError("some predictions are blank")
+    outcomes = visits.drop(columns=[*chances, *_OPTIONAL], errors="ignore")
+    scans = given.merge(outcomes, on=KEYS, validate="1:1").sort_values(KEYS, ignore_index=True)
+    if len(scans) < len(given):
+        raise MismatchError(f"{len(given) - len(scans)} predictions belong to no visit")
+    return scans

@@ -1,18 +1,40 @@
-"""From cumulative probabilities to the forecast, and from a score to its risk group."""
+"""What a model's output means: its event, the forecast, and the risk group."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from amdprog.params import GROUPS
+from amdprog.params import GROUPS, Event
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+HEADLINE_MONTHS = 12
 Chances = TypeVar("Chances", NDArray[np.float64], "Tensor")
 NO_DETECTION = "the model did not learn detection"
 """The reason for every metric that needs a p(0) which is NaN."""
+
+
+class EventWords(NamedTuple):
+    """How the results speak of an `outcome.event`. `before` describes an eye without it."""
+
+    short: str
+    name: str
+    defined: str
+    before: str
+
+
+EVENT_WORDS: dict[Event, EventWords] = {
+    "nAMD": EventWords("nAMD", "neovascular AMD", "neovascular AMD (nAMD)", "dry"),
+    "GA": EventWords("GA", "geographic atrophy", "geographic atrophy (GA)", "free of GA"),
+    "late": EventWords(
+        "late AMD",
+        "late AMD",
+        "late AMD, the first of neovascular AMD (nAMD) and geographic atrophy (GA)",
+        "free of late AMD",
+    ),
+}
 
 
 def conditional(now: Chances, later: Chances) -> Chances:

@@ -1,13 +1,16 @@
 """Evaluation by scanner, site, sex and age."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from amdprog.evaluation.metrics import brief_metrics
-from amdprog.evaluation.resampling import Flags, Resamples
+from amdprog.cohort.outcomes import outcome_at
+from amdprog.evaluation.bootstrap import Flags, Resamples
+from amdprog.evaluation.metrics import auc_and_calibration
+from amdprog.evaluation.small_groups import Table, blank, hidden_parts
 from amdprog.evaluation.tasks import Task
 
 _AGE_BANDS = {"under 75": 0, "75 to 84": 75, "85 and over": 85}
@@ -48,17 +51,14 @@ def with_neutral_labels(scans: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, st
     return scans, names
 
 
-def subgroup_table(
-    scans: pd.DataFrame, resamples: Resamples, horizons: Sequence[int]
-) -> pd.DataFrame:
+def subgroup_table(scans: pd.DataFrame, resamples: Resamples, horizons: Sequence[int]) -> Table:
     """The AUC and observed/expected at each horizon, for each variable that the table has."""
     rows = []
     for by, level, chosen in levels(scans):
         subgroup = scans[chosen]
         for months in horizons:
             task = Task.at(months, subgroup, resamples[chosen])
-            found = brief_metrics(task, task.predicted(subgroup))
-            auc, calibration = found["auc"], found["observed_expected"]
+            auc, calibration = auc_and_calibration(task, task.predicted(subgroup))
             rows.append(
                 (
                     *(by, level, months, subgroup["patient"][task.rows].nunique()),
@@ -68,7 +68,23 @@ def subgroup_table(
                     auc.reason or calibration.reason,
                 )
             )
-    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[6:-1], float))
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[6:-1], float))
+    return Table(table, _public(table, scans))
+
+
+def _public(table: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFrame:
+    dropped, emptied = np.zeros((2, len(table)), bool)
+    now = outcome_at(scans, 0)
+    for months in table["months"].unique():
+        rows = now == 0 if months else ~np.isnan(now)
+        outcome = outcome_at(scans, months)
+        for level, gone, hidden in hidden_levels(scans, [outcome == 1, outcome == 0], rows):
+            line = (table[["by", "level", "months"]] == (level.by, level.name, months)).all(axis=1)
+            dropped[line], emptied[line] = gone, hidden
+    table = blank(table, emptied, list(table.loc[:, "converted":"observed_expected_ci_high"]))
+    # A forecast's scans are those of detection, less the converted ones.
+    table = blank(table, emptied & (table["months"] == 0), ["scans"])
+    return table[~dropped]
 
 
 def levels(scans: pd.DataFrame) -> Iterator[Level]:
@@ -88,3 +104,16 @@ def levels(scans: pd.DataFrame) -> Iterator[Level]:
         yield from (
             Level(by, name, chosen.to_numpy()) for name, chosen in rows.items() if chosen.any()
         )
+
+
+def hidden_levels(
+    scans: pd.DataFrame, outcomes: Sequence[Flags], rows: Flags | bool = True
+) -> list[tuple[Level, bool, bool]]:
+    """Each level, whether to drop it, and whether to hide how its `rows` divide by outcome."""
+    found: list[tuple[Level, bool, bool]] = []
+    for _, of_variable in groupby(levels(scans), lambda level: level.by):
+        these = list(of_variable)
+        parts = [level.rows & rows for level in these]
+        dropped, hidden = (hidden_parts(scans["patient"], parts, by) for by in ((), outcomes))
+        found += zip(these, dropped, hidden, strict=True)
+    return found

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from amdprog.params import DAYS_PER_MONTH, SimulateParams
 from amdprog.scans.scan import Eye
-from amdprog.simulation.scanners import DEEP, SHARP, Scanner
+from amdprog.simulation.imaging import DEEP, SHARP, Scanner
 
 MEAN_GAP_MONTHS = 4.2
 _DROP_OUT_PER_VISIT = 0.04
@@ -18,6 +18,9 @@ _DEATHS_PER_MONTH_AT_76 = 0.003
 # A smaller cohort has a higher hazard, or it would have too few conversions to train on.
 _ENOUGH_EYES = 120
 _OPENING_DAY = datetime.date(2018, 1, 1)
+_RECRUITING_DAYS = 730
+# Deaths are looked up in a registry, this long after the last patient's follow-up has ended.
+_REGISTRY_DELAY_MONTHS = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Patient:
     """`days` are those of the visits, and count from `first_day`.
 
     `fellow_treated` says that the eye which is not followed has nAMD from the start.
+    `death_date` is from a registry, so it is known however long after the last visit it came.
     """
 
     name: str
@@ -84,11 +88,15 @@ def _draw_patient(
     sides: list[Eye] = ["OD", "OS"] if rng.random() < 0.5 else ["OS", "OD"]
     both_eyes, severity, site = rng.random() < _BOTH_EYES, rng.normal(), rng.choice(["A", "B"])
     age = float(np.clip(rng.normal(76 + 2 * severity, 6), 55, 95))
-    first_day = _OPENING_DAY + datetime.timedelta(int(rng.integers(730)))
+    first_day = _OPENING_DAY + datetime.timedelta(int(rng.integers(_RECRUITING_DAYS)))
     days = _draw_visit_days(settings.follow_up_months, rng)
     # Like drop-out, death waits for the third visit.
     lives_months = rng.exponential(np.exp(-0.1 * (age - 76)) / _DEATHS_PER_MONTH_AT_76)
     death_day = days[2] + 1 + int(lives_months * DAYS_PER_MONTH)
+    death_date = first_day + datetime.timedelta(death_day)
+    looked_up = _OPENING_DAY + datetime.timedelta(
+        _RECRUITING_DAYS + (settings.follow_up_months + _REGISTRY_DELAY_MONTHS) * DAYS_PER_MONTH
+    )
     patient = Patient(
         name,
         age,
@@ -99,7 +107,7 @@ def _draw_patient(
         scanner=SHARP if rng.random() < (0.8 if site == "A" else 0.2) else DEEP,
         first_day=first_day,
         days=tuple(day for day in days if day < death_day),
-        death_date=first_day + datetime.timedelta(death_day) if death_day <= days[-1] else None,
+        death_date=death_date if death_date <= looked_up else None,
     )
     enriched = graded * np.log(np.clip(_ENOUGH_EYES / settings.graded_eyes, 1, 5))
     return [

@@ -10,10 +10,33 @@ from amdprog.scans.scan import Scan, Spacing, Surface
 from amdprog.simulation.anatomy import Array
 from amdprog.simulation.eye import SimulatedEye
 from amdprog.simulation.lesions import CENTRAL_HALF_WIDTH_MM, Foci
-from amdprog.simulation.scanners import SHARP, Scanner
 from amdprog.simulation.tissue import Tissue, tissue_at
 
 Volume = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """A simulated make of scanner. Each shows the same eye differently.
+
+    Attributes:
+        vitreous: The grey level without signal, from 0 to 1.
+        gamma: The display's curve. Under 1, dim layers look brighter.
+        reach_um: The depth under Bruch's membrane at which the signal has fallen to 1/e.
+        speckle: A multiple of the protocol's.
+    """
+
+    name: str
+    vitreous: float
+    gamma: float
+    axial_blur_um: float
+    reach_um: float
+    speckle: float
+
+
+SHARP = Scanner("Simulated sharp", 0.07, gamma=1.0, axial_blur_um=3.5, reach_um=260, speckle=1.0)
+DEEP = Scanner("Simulated deep", 0.13, gamma=0.75, axial_blur_um=6.5, reach_um=520, speckle=1.25)
+SCANNERS = SHARP, DEEP
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The `evaluate` stage: the metrics and the page of a study's out-of-fold predictions."""
+"""`amdprog evaluate`: the results of a study's out-of-fold predictions, or anyone's."""
 
 import json
 from collections.abc import Mapping
@@ -7,15 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from amdprog.cohort.problems import count
 from amdprog.errors import InputError
-from amdprog.evaluation.evaluate import MismatchError, evaluate, summary
-from amdprog.evaluation.events import EVENT_WORDS
-from amdprog.files import write_json
-from amdprog.params import Params
+from amdprog.evaluation.cohort_tables import sizes
+from amdprog.evaluation.evaluate import evaluate
+from amdprog.evaluation.predictions import MismatchError, read_predictions, trained_on
+from amdprog.evaluation.risks import EVENT_WORDS
+from amdprog.files import remove
+from amdprog.params import Event, Params
+from amdprog.progress import console
 from amdprog.reporting.results.comparison import read_comparison
-from amdprog.reporting.results.page import Training, write_evaluation
+from amdprog.reporting.results.report import FILES, Report, Training, results_folder
 from amdprog.reporting.results.saliency import examples
-from amdprog.reporting.wording import RIVALS
+from amdprog.reporting.results.verdicts import BASELINES, reversed_predictions
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, REPORTS, SIMULATED, Study
 from amdprog.tables import read_table
 
@@ -25,23 +29,72 @@ _OVERALL_MEASURES = ("loss", "morph_ratio")
 
 
 def run(study: Study) -> None:
-    evaluate_study(study, study.root / REPORTS, {})
+    report, reports = study_report(study), study.root / REPORTS
+    for name in FILES:
+        remove(reports / name)
+    report.write(reports, in_study=True)
+    report.print_summary(reports)
 
 
-def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFrame]) -> None:
+def score_predictions(
+    visits: Path,
+    predictions: Path,
+    out: Path,
+    params: Params,
+    *,
+    event: Event | None = None,
+    threshold: float | None = None,
+) -> None:
+    """Score a file of anyone's predictions into the folder `out`. No scan is opened.
+
+    `event` overrides that of `params`, and `threshold` the file's column.
+    """
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold {threshold} is no probability. Give one from 0 to 1.")
+    folder, event = results_folder(out, inputs=[visits, predictions]), event or params.outcome.event
+    cohort, given, too_late = read_predictions(visits, predictions, params.table, event)
+    if too_late:
+        console.print(
+            f"{predictions}: left out {count(too_late, 'row')}, "
+            "as before the eye had intermediate AMD, or after its conversion or first injection."
+        )
+    results = evaluate(
+        cohort,
+        given if threshold is None else given.assign(threshold=threshold),
+        event=event,
+        trial=params.evaluate.trial,
+        trained_on=trained_on(given),
+        resamples=params.evaluate.resamples,
+        seed=params.seed,
+    )
+    simulated = params.table.simulated or trained_on(given) == "simulated"
+    report = Report(results, simulated, warnings=reversed_predictions(results.metrics))
+    with folder as scratch:
+        report.write(scratch)
+    report.print_summary(out)
+
+
+def evaluate_study(study: Study, out: Path, more: Mapping[str, pd.DataFrame]) -> None:  # OLD
+    report = study_report(study, more)
+    with results_folder(out, inputs=[]) as scratch:
+        report.write(scratch)
+    report.print_summary(out)
+
+
+def study_report(study: Study, more_baselines: Mapping[str, pd.DataFrame] | None = None) -> Report:
     folder = study.root / PREDICTIONS
     visits = read_table(study.made_by("preprocess", PREPARED / "visits.csv"))
     predictions = read_table(_trained(study, "model.csv"))
     training, outcome = _read_training(study, visits), study.params.outcome
     simulated = training.card["trained_on"] == "simulated" or study.params.table.simulated
-    files = {name: folder / f"{name}.csv" for name in RIVALS}
-    rivals = {name: read_table(path) for name, path in files.items() if path.exists()}
+    files = {name: folder / f"{name}.csv" for name in BASELINES}
+    baselines = {name: read_table(path) for name, path in files.items() if path.exists()}
     variants = folder / "inputs.csv"
     try:
         results = evaluate(
             visits,
             predictions,
-            rivals={**rivals, **more_rivals},
+            baselines={**baselines, **(more_baselines or {})},
             oracle=_oracle(study),
             variants=read_table(variants) if variants.exists() else None,
             horizons=outcome.horizons_months,
@@ -54,13 +107,11 @@ def evaluate_study(study: Study, out: Path, more_rivals: Mapping[str, pd.DataFra
         )
     except MismatchError as error:
         raise InputError(f"{folder}: {error}. Run `amdprog train-ttc` again.") from error
-    if "untrained" not in rivals:
+    if "untrained" not in baselines:
         # dvc.yaml's ROC plot names this baseline, so its columns must exist.
         columns = [f"untrained_{months}m" for months in (0, *results.metrics["horizons_months"])]
         results.public_tables["roc"][columns] = np.nan
-    inputs = training.card.get("inputs")
-    write_evaluation(out, results, simulated=simulated, training=training, inputs=inputs)
-    write_json(out / "summary.json", summary(results.metrics))
+    return Report(results, simulated, training)
 
 
 def _oracle(study: Study) -> pd.DataFrame | None:
@@ -78,7 +129,7 @@ def _trained(study: Study, name: str) -> Path:
 def _read_training(study: Study, visits: pd.DataFrame) -> Training:
     reports = study.root / REPORTS
     card = json.loads(_trained(study, "card.json").read_text(encoding="utf-8"))
-    pretraining = reports / "pretrain.json"
+    pretraining, usable = reports / "pretrain.json", visits[visits["status"] == "ok"]
     with np.load(_trained(study, "saliency.npz")) as saliency:
         looked_at = examples(saliency, EVENT_WORDS[study.params.outcome.event].short)
     return Training(
@@ -91,10 +142,14 @@ def _read_training(study: Study, visits: pd.DataFrame) -> Training:
         },
         examples=looked_at,
         comparison=read_comparison(study),
-        corrected=visits.loc[visits["status"] == "ok", "layers"].count()
-        if "layers" in visits
-        else 0,
+        corrected=usable["layers"].count() if "layers" in usable else 0,
+        pretraining_sizes=sizes(usable[usable["patient"].isin(_pretraining_patients(study))]),
     )
+
+
+def _pretraining_patients(study: Study) -> pd.Series:
+    splits = read_table(_trained(study, "splits.csv"))
+    return splits.loc[splits["role"] != "ttc", "patient"]
 
 
 def _pretraining_curves(folder: Path) -> pd.DataFrame:

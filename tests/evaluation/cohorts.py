@@ -5,7 +5,7 @@ import pandas as pd
 
 from amdprog.conversion.card import Card, Performance
 from amdprog.conversion.description import describe_model
-from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.heads import HEADS
 from amdprog.conversion.model import Model
 from amdprog.conversion.provenance import Provenance
 from amdprog.files import write_json
@@ -79,6 +79,8 @@ def make_study(root, *, patients=40, resamples=40, trained_on="simulated", edit=
         group = pd.cut(score, [-1, 0.1, 0.25, 2], labels=["low", "moderate", "high"]).astype(str)
         table = table.assign(risk_score=score, risk_group=group)
         write_table(root / PREDICTIONS / f"{name}.csv", table)
+    splits = visits[["patient"]].drop_duplicates().assign(role="ttc")
+    write_table(root / PREDICTIONS / "splits.csv", splits)
     _write_training(root, rng, trained_on)
     return Study(root, params)
 

@@ -1,8 +1,9 @@
 """Small random samples, and the resamples that columns of whole weights stand for."""
 
 import numpy as np
+import pandas as pd
 
-from amdprog.evaluation.follow_up import FollowUp
+from amdprog.evaluation.censoring import FollowUp
 
 
 def scored(seed, size=120, *, ties=True):
@@ -37,3 +38,22 @@ def resamples(weights):
 def structured(follow_up):
     """The follow-up as scikit-survival takes it."""
     return np.array(list(zip(follow_up.converted, follow_up.months, strict=True)), "?,f8")
+
+
+def share_of_pairs(paired, score, weights):
+    """Of the pairs (i, j) that are marked, the share in which i scores higher, by counting all."""
+    higher = (np.sign(np.subtract.outer(score, score)) + 1) / 2
+    return [np.average(higher, weights=paired * np.outer(w, w)) for w in weights.T]
+
+
+def areds_eyes(real_data):
+    """Real outcomes from the R package CopulaCenR. Expected values are from survival 3.5.3."""
+    table = pd.read_csv(real_data / "outcomes/areds.csv")
+    return pd.DataFrame(
+        {
+            "patient": table["patient"].astype(str),
+            "t_minus": 12 * table["last_dry_years"],
+            "t_plus": 12 * table["first_late_years"].where(table["event"] == 1, np.inf),
+            **{f"covariate:{name}": table[name] for name in ("severity", "age", "rs2284665")},
+        }
+    )

@@ -11,7 +11,7 @@ from amdprog.evaluation.calibration import (
     calibration_slope,
     net_benefit,
 )
-from amdprog.evaluation.follow_up import FollowUp
+from amdprog.evaluation.censoring import FollowUp
 from tests.evaluation.samples import followed, resamples, structured
 
 
@@ -56,8 +56,9 @@ def test_net_benefit_without_censoring_is_a_count():
     # Of ten scans, three converting and two other scans are flagged at odds of 1 to 4.
     follow_up = FollowUp(np.repeat([5.0, 20], [4, 6]), np.repeat([True, False], [4, 6]))
     predicted = np.array([0.9, 0.5, 0.2, 0.1, 0.6, 0.3, 0.1, 0.1, 0.1, 0.1])
-    assert net_benefit(follow_up, 12, predicted, 0.2) == pytest.approx(3 / 10 - 2 / 10 / 4)
-    assert net_benefit(follow_up, 12, predicted, 0.95) == 0
+    assert net_benefit(follow_up, 12, predicted, np.array([0.2, 0.95])) == pytest.approx(
+        [3 / 10 - 2 / 10 / 4, 0]
+    )
 
 
 def test_net_benefit_with_censoring_agrees_with_lifelines():
@@ -65,4 +66,6 @@ def test_net_benefit_with_censoring_agrees_with_lifelines():
     flagged = predicted >= 0.4
     curve = KaplanMeierFitter().fit(follow_up.months[flagged], follow_up.converted[flagged])
     true, false = flagged.mean() * np.array([1 - curve.predict(12), curve.predict(12)])
-    assert net_benefit(follow_up, 12, predicted, 0.4) == pytest.approx(true - false * 0.4 / 0.6)
+    assert net_benefit(follow_up, 12, predicted, np.array([0.4])) == pytest.approx(
+        true - false * 0.4 / 0.6
+    )

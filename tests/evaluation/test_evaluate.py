@@ -7,9 +7,10 @@ from lifelines import KaplanMeierFitter
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, roc_auc_score
 
-from amdprog.evaluation.evaluate import MismatchError, evaluate
-from amdprog.evaluation.headline import forecast_auc
+from amdprog.evaluation.evaluate import evaluate
+from amdprog.evaluation.predictions import MismatchError
 from amdprog.evaluation.risks import NO_DETECTION, risk_group
+from amdprog.evaluation.tasks import forecast_auc
 from amdprog.params import GROUPS, GroupParams
 from tests.evaluation.cohorts import draw_visits, predict
 
@@ -26,13 +27,13 @@ def scans():
 
 
 @pytest.fixture(scope="module")
-def rival(scans):
+def baseline(scans):
     return predict(scans, np.random.default_rng(1), noise=3)
 
 
 @pytest.fixture(scope="module")
-def results(scans, rival):
-    return evaluate(scans, scans, rivals={"untrained": rival}, **SETTINGS)
+def results(scans, baseline):
+    return evaluate(scans, scans, baselines={"untrained": baseline}, **SETTINGS)
 
 
 def known(scans, months):
@@ -44,7 +45,13 @@ def known(scans, months):
 
 def reference_auc(scans, months):
     unconverted = known(scans, months).query("t_plus > 0")
-    return roc_auc_score(unconverted["y"], unconverted["forecast"])
+    return within_folds(unconverted, "forecast")
+
+
+def within_folds(scans, score):
+    folds = [fold for _, fold in scans.groupby("fold") if fold["y"].nunique() == 2]
+    pairs = [fold["y"].sum() * (~fold["y"]).sum() for fold in folds]
+    return np.average([roc_auc_score(fold["y"], fold[score]) for fold in folds], weights=pairs)
 
 
 def nulls_without_a_reason(section):
@@ -56,7 +63,7 @@ def nulls_without_a_reason(section):
 
 
 def test_detection_and_forecast_are_scored_apart(scans, results):
-    detection = roc_auc_score(scans["t_plus"] == 0, scans["p_0m"])
+    detection = within_folds(known(scans, 0), "p_0m")
     assert results.metrics["detection"]["auc"] == pytest.approx(detection)
     for months in (6, 12, 18):
         auc = results.metrics["forecast"][f"auc_{months}m"]
@@ -87,13 +94,13 @@ def test_the_headline_is_exactly_that_of_the_metrics(scans, results, left_out, k
     assert [headline.value, headline.low, headline.high] == [found[key], *found[f"{key}_ci"]]
 
 
-def test_a_rival_is_scored_on_the_same_scans(scans, rival, results):
-    theirs = reference_auc(scans.assign(**rival), 12)
+def test_a_baseline_is_scored_on_the_same_scans(scans, baseline, results):
+    theirs = reference_auc(scans.assign(**baseline), 12)
     found = results.metrics["rivals"]["untrained"]["forecast"]
     assert found["auc_12m"] == pytest.approx(theirs)
     assert found["model_lead_12m"] == pytest.approx(reference_auc(scans, 12) - theirs)
     with pytest.raises(MismatchError, match="same scans"):
-        evaluate(scans, scans, rivals={"untrained": rival[1:]}, **SETTINGS)
+        evaluate(scans, scans, baselines={"untrained": baseline[1:]}, **SETTINGS)
 
 
 def kaplan_meier_rate(scans, months):
@@ -164,7 +171,12 @@ AWKWARD = {
 def test_every_null_has_its_reason(scans, case):
     awkward = AWKWARD[case](scans).drop(columns=["site", "age"])
     found = evaluate(
-        scans, awkward, rivals={"untrained": awkward}, trained_on="clinical", resamples=20, seed=0
+        scans,
+        awkward,
+        baselines={"untrained": awkward},
+        trained_on="clinical",
+        resamples=20,
+        seed=0,
     )
     for metrics in (found.metrics, found.public_metrics):
         json.dumps(metrics, allow_nan=False)
@@ -196,10 +208,10 @@ def test_a_flag_that_never_errs_gets_an_exact_interval_by_patient(scans):
     assert found == pytest.approx(list(binomtest(patients, patients).proportion_ci()))
 
 
-def test_without_detection_the_forecast_is_scored_as_given(scans, rival, results):
+def test_without_detection_the_forecast_is_scored_as_given(scans, baseline, results):
     dry = {f"p_{t}m": (scans[f"p_{t}m"] - scans["p_0m"]) / (1 - scans["p_0m"]) for t in (6, 12, 18)}
     given = scans.assign(p_0m=np.nan, may_have_converted=None, **dry)
-    metrics = evaluate(scans, given, rivals={"untrained": rival}, **SETTINGS).metrics
+    metrics = evaluate(scans, given, baselines={"untrained": baseline}, **SETTINGS).metrics
     assert not metrics["detection_learnt"]
     assert "flag" not in metrics
     for key in ("auc_12m", "brier_12m", "observed_expected_18m"):
@@ -214,3 +226,55 @@ def test_without_detection_the_forecast_is_scored_as_given(scans, rival, results
         assert (section[key], section[f"{key}_reason"]) == (None, NO_DETECTION)
     with pytest.raises(MismatchError, match="blank"):
         evaluate(scans, scans.assign(p_0m=scans["p_0m"][1:]), **SETTINGS)
+
+
+def ranking_metrics(section, path=""):
+    words = ("auc", "concordance", "sensitivity_at", "model_lead", "delong")
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from ranking_metrics(value, f"{path}{key}.")
+        elif any(word in key for word in words) and not key.endswith("_reason"):
+            yield path + key, value
+
+
+def test_no_ranking_depends_on_the_level_of_a_folds_predictions(scans, baseline):
+    def results(scales):
+        def rescaled(table):
+            scale, chances = np.array(scales)[scans["fold"]], ["p_6m", "p_12m", "p_18m"]
+            dry = table[chances].sub(table["p_0m"], axis=0).div(1 - table["p_0m"], axis=0)
+            return scans.assign(p_0m=0.0, **dry.mul(scale, axis=0))
+
+        model, other = rescaled(scans), rescaled(baseline)
+        return evaluate(
+            scans,
+            model,
+            baselines={"untrained": other},
+            variants=other.assign(variant="only:encoder"),
+            oracle=scans.assign(p_6m=0.1, p_12m=-np.expm1(-12 * np.exp(scans["log_hazard"]))),
+            **SETTINGS,
+        )
+
+    same, shifted = results([1, 1, 1]), results([1, 0.25, 0.0625])
+    expected, found = (dict(ranking_metrics(of.metrics)) for of in (same, shifted))
+    assert {"forecast.within_auc_12m", "forecast.expected_auc_12m", "oracle.auc_12m"} < set(found)
+    for key, value in expected.items():
+        assert found[key] == pytest.approx(value), key
+    pd.testing.assert_frame_equal(same.tables["roc"], shifted.tables["roc"])
+    pd.testing.assert_series_equal(
+        same.tables["subgroups"]["auc"], shifted.tables["subgroups"]["auc"]
+    )
+
+
+def test_folds_of_one_patient_each_give_no_auc(scans):
+    found = evaluate(scans, scans.assign(fold=scans["patient"]), **SETTINGS).metrics["forecast"]
+    assert found["auc_12m"] is None
+    assert found["auc_12m_reason"] == "no fold has patients of both outcomes"
+    assert found["observed_expected_12m"] > 0
+
+
+def test_the_shipped_detector_is_scored_against_the_grades(scans):
+    score = scans["p_0m"] ** 0.5
+    visits = scans.assign(neovascular_signs=score > 0.8, neovascular_signs_score=score)
+    found, converted = evaluate(visits, scans, **SETTINGS).metrics["signs"], scans["t_plus"] == 0
+    assert found["auc"] == pytest.approx(roc_auc_score(converted, score))
+    assert found["sensitivity"] == pytest.approx((score[converted] > 0.8).mean())

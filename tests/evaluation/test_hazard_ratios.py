@@ -4,7 +4,8 @@ import pytest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from amdprog.evaluation.hazard_ratios import hazard_ratio_table
+from amdprog.evaluation.hazard_ratios import clinical_hazard_ratios, measurement_hazard_ratios
+from tests.evaluation.samples import areds_eyes
 
 pytestmark = pytest.mark.filterwarnings("error::lifelines.exceptions.ConvergenceWarning")
 
@@ -26,7 +27,7 @@ def eyes():
 
 
 def table_of(eyes):
-    return hazard_ratio_table(eyes).set_index(["variable", "typed"])
+    return clinical_hazard_ratios(eyes).whole.set_index(["variable", "typed"])
 
 
 def test_the_ratios_agree_with_scikit_survival(eyes):
@@ -34,7 +35,7 @@ def test_the_ratios_agree_with_scikit_survival(eyes):
     outcome = Surv.from_arrays(event, eyes["t_plus"].where(event, eyes["t_minus"]))
     design = np.c_[eyes["covariate:age"].astype(float), eyes["covariate:smoking"] == "yes"]
     expected = np.exp(CoxPHSurvivalAnalysis().fit(design, outcome).coef_)
-    table = hazard_ratio_table(eyes)
+    table = clinical_hazard_ratios(eyes).whole
     assert table["hazard_ratio"].dropna().tolist() == pytest.approx(expected, rel=1e-3)
     assert table["reason"].tolist() == [None, "reference", None]
 
@@ -64,3 +65,23 @@ def test_a_term_that_cannot_be_estimated_leaves_the_others(eyes):
     assert "already determine" in table.loc[("twin", "yes"), "reason"]
     assert table.loc[("smoking", "yes"), "ci_low"] > 1
     assert "too few patients" in table_of(eyes.assign(t_plus=np.inf)).iloc[0]["reason"]
+
+
+def test_a_measurement_is_per_standard_deviation_and_adjusted_for_the_clinical_data(eyes):
+    event = np.isfinite(eyes["t_plus"])
+    eyes["drusen_volume_mm3"] = volume = 0.1 * np.random.default_rng(1).random(300) + 0.01 * event
+    outcome = Surv.from_arrays(event, eyes["t_plus"].where(event, eyes["t_minus"]))
+    clinical = eyes["covariate:age"].astype(float), eyes["covariate:smoking"] == "yes"
+    fitted = CoxPHSurvivalAnalysis().fit(
+        np.column_stack([*clinical, volume / volume.std()]), outcome
+    )
+    [row] = measurement_hazard_ratios(eyes).whole.itertuples()
+    assert (row.measurement, row.sd, row.eyes) == ("drusen_volume_mm3", volume.std(), 300)
+    assert row.hazard_ratio == pytest.approx(np.exp(fitted.coef_[-1]), rel=1e-3)
+
+
+def test_the_areds_outcomes_give_the_ratios_and_robust_errors_of_r(real_data):
+    table = clinical_hazard_ratios(areds_eyes(real_data)).whole
+    assert table["hazard_ratio"].tolist() == pytest.approx([1.778, 1.032, 1.307], abs=5e-4)
+    errors = np.log(table["ci_high"] / table["hazard_ratio"]) / 1.959964
+    assert errors.tolist() == pytest.approx([0.03815, 0.00918, 0.07073], abs=1e-5)

@@ -1,15 +1,16 @@
-"""The statistics against a known truth. `pytest -s` prints the figures of docs/evaluation.md."""
+"""The statistics against a known truth. `pytest -s` prints the figures of the manual."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from amdprog.evaluation.metrics import comparison, model_metrics
-from amdprog.evaluation.resampling import Resamples
+from amdprog.evaluation.bootstrap import Resamples
+from amdprog.evaluation.comparisons import auc_difference
+from amdprog.evaluation.metrics import model_metrics
 from amdprog.evaluation.tasks import Task
 from tests.evaluation.cohorts import draw_visits, predict
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.release]
 
 PATIENTS, RESAMPLES, POPULATION = 170, 400, 40_000
 COVERED = [
@@ -31,7 +32,7 @@ def test_the_paired_test_keeps_its_level_and_delongs_does_not():
     for _ in range(1000):
         task, scans = study(rng, PATIENTS, RESAMPLES)
         as_good = predict(scans, rng)
-        found = comparison(task, task.predicted(scans), task.predicted(as_good))
+        found = auc_difference(task, scans, as_good)
         rejected.append(
             [found[name].value < 0.05 for name in ("model_lead_p", "per_scan_delong_p")]
         )

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from amdprog.reporting.drawing import Chart
-from amdprog.reporting.results.page import FIGURE_FILES
+from amdprog.reporting.results.report import FILES
 from amdprog.stages.evaluate import run
 from amdprog.study import PREDICTIONS
 from amdprog.tables import read_table, write_table
@@ -43,6 +43,7 @@ def reports(tmp_path_factory):
     write_table(folder / "model.csv", model.replace({"risk_group": {"low": "moderate"}}))
     variants = ["scan", *(f"{kind}:{name}" for kind in ("only", "without") for name in LABELS)]
     write_table(folder / "inputs.csv", pd.concat(other.assign(variant=name) for name in variants))
+    write_card(study.root, data={"covariates": ["age", "town", "height"]})
     card = json.loads((folder / "card.json").read_text())
     card["inputs"] = {name: {"label": label, "weight": 0.5} for name, label in LABELS.items()}
     (folder / "card.json").write_text(json.dumps(card | {"covariates": ["age", "town"]}))
@@ -53,7 +54,7 @@ def reports(tmp_path_factory):
 def test_every_figure_is_a_linked_file_of_one_columns_width(reports):
     linked = set(re.findall(r'href="(figures/.*?)"', (reports / "index.html").read_text()))
     written = {path.relative_to(reports).as_posix() for path in reports.glob("figures/*")}
-    assert linked == written == set(FIGURE_FILES)
+    assert linked == written == {name for name in FILES if name.startswith("figures/")}
     with Image.open(reports / "figures/roc.png") as picture:
         assert picture.width / picture.info["dpi"][0] * 25.4 == pytest.approx(89, abs=0.2)
     pdf = (reports / "figures/roc.pdf").read_bytes()
@@ -71,6 +72,10 @@ def test_the_methods_are_a_file(reports):
         "forecasts at 12 and 24 months",
         "Aalen–Johansen",
         "CVAE",
+        "in pretraining or for the head, they were translated",
+        "only pairs of scans from the same fold",
+        "Parker BJ, Günter S, Bedo J (2007)",
+        "We had also planned to use height,",
         "Bruch's",
     ):
         assert phrase in methods
@@ -86,6 +91,9 @@ def test_the_page_names_the_event_and_the_empty_group(reports):
         "Enriching a trial of 24 months",
         "Town: North (Category",
         "What the image adds",
+        "the clinical data alone (age and town)",
+        "Hazard ratios of the measurements",
+        'href="quality.html"',
         "comes from models that trained on it too",
     ):
         assert phrase in page

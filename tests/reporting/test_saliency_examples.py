@@ -1,8 +1,4 @@
-from base64 import b64decode
-from io import BytesIO
-
 import numpy as np
-from PIL import Image
 
 from amdprog.reporting.results.saliency import examples
 
@@ -13,11 +9,7 @@ def test_the_most_salient_bscan_is_coloured_where_the_saliency_is():
     saliency[0, 1, :8, 8:] = 1
     saved = {"t_plus": [4.0], "p_0m": [0.1], "forecast_12m": [0.4]}
     [example] = examples({"volume": volume, "saliency": saliency, **saved})
-    plain, overlaid = (
-        np.asarray(Image.open(BytesIO(b64decode(uri.partition(",")[2]))), int)
-        for uri in (example.plain, example.overlaid)
-    )
-    assert np.abs(plain - 120).max() <= 2
-    assert np.ptp(overlaid[20, -20]) > 100
-    assert np.ptp(overlaid[-20, -20]) == np.ptp(overlaid[20, 20]) == 0
-    assert example.fate == "nAMD 4.0 months later"
+    assert (example.plain.pixels == 120).all()
+    assert example.plain.heat is None
+    assert np.array_equal(example.overlaid.heat, saliency[0, 1])
+    assert example.outcome == "nAMD 4.0 months later"

@@ -35,7 +35,9 @@ def test_the_clinic_has_irregular_visits_drop_out_death_and_fellow_eyes():
     assert gaps.std() > 1
     assert 0.1 < np.mean([patient.days[-1] < 24 * DAYS_PER_MONTH for patient in patients]) < 0.4
     dead = [patient for patient in patients if patient.death_date]
-    assert 10 < len(dead) < 60
+    after = [(p.death_date - p.first_day).days - p.days[-1] for p in dead]
+    assert 10 < sum(days < 365 for days in after) < 60
+    assert sum(days > 365 for days in after) > 10
     assert all(patient.visits(np.inf)[-1][0] < patient.death_date for patient in dead)
     assert len({(patient.site, patient.scanner) for patient in patients}) == 4
     months = [month for _, month in eyes[0].patient.visits(conversion_month=2.0)]

@@ -7,12 +7,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from amdprog.errors import InputError
-from amdprog.params import Params, TableParams
-from amdprog.stages.evaluate import run
+from amdprog.params import Params
+from amdprog.stages.evaluate import run, score_predictions
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, Study
 from amdprog.tables import read_table, write_table
-from amdprog.workflows.outside_predictions import score_predictions
 from tests.evaluation.cohorts import KEYS, draw_visits, make_study, predict, write_card
+from tests.evaluation.samples import share_of_pairs
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +48,14 @@ def test_the_metrics_have_the_promised_keys(study):
 
 def test_the_oracle_is_scored_on_the_forecast_scans(study):
     scans = read_table(study.root / PREPARED / "visits.csv").merge(read_table(study.root / ORACLE))
+    scans = scans.merge(read_table(study.root / PREDICTIONS / "model.csv")[[*KEYS, "fold"]])
     scans = scans.query("status == 'ok' and (0 < t_plus <= 12 or t_minus >= 12)")
     found = read_json(study.root / "reports/metrics.json")["oracle"]["auc_12m"]
-    assert found == pytest.approx(roc_auc_score(scans["t_plus"] <= 12, scans["p_12m"]))
+    case, fold = (scans["t_plus"] <= 12).to_numpy(), scans["fold"].to_numpy()
+    paired = np.outer(case, ~case) & (fold[:, None] == fold)
+    assert [found] == pytest.approx(
+        share_of_pairs(paired, scans["p_12m"].to_numpy(), np.ones((len(scans), 1)))
+    )
 
 
 def test_no_output_names_a_patient_or_a_date(study):
@@ -95,15 +100,15 @@ def score(tmp_path):
     """Score a small cohort's predictions after an edit, and give the metrics."""
     rng = np.random.default_rng(0)
     visits = draw_visits(rng, 30)
-    late = visits[visits["t_plus"] == 0][:1].assign(date=pd.Timestamp("2030-01-01"))
+    late = visits[visits["t_plus"] == 0][:1].assign(date=pd.Timestamp("2024-01-01"))
     listed = pd.concat([visits, late], ignore_index=True)
     listed[[*KEYS, "diagnosis"]].to_csv(tmp_path / "visits.csv", index=False)
 
     def score(edit=lambda table: table, threshold=None, out="out", simulated=False, **options):
         edit(predict(listed, rng)).to_csv(tmp_path / "given.csv", index=False)
         paths = (tmp_path / name for name in ("visits.csv", "given.csv", out))
-        table = TableParams(simulated=simulated)
-        score_predictions(*paths, table=table, threshold=threshold, resamples=20, seed=0, **options)
+        params = Params(table={"simulated": simulated}, evaluate={"resamples": 20})
+        score_predictions(*paths, params, threshold=threshold, **options)
         return read_json(tmp_path / out / "metrics.json")
 
     score.visits = visits
@@ -116,7 +121,7 @@ def test_results_replace_earlier_results_but_no_one_elses_files(score, tmp_path,
         assert score().keys() == score().keys()
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="amdprog did not write it"):
+    with pytest.raises(InputError, match="would be lost"):
         score(out=".")
     assert (tmp_path / name).read_text() == "mine"
 
@@ -196,11 +201,12 @@ def test_bad_predictions_get_a_message_and_no_output(score, tmp_path, edit, mess
     assert not (tmp_path / "out").exists()
 
 
-def test_bad_options_get_a_message(score):
+def test_bad_options_get_a_message(score, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="threshold 30 is no probability"):
         score(threshold=30)
-    with pytest.raises(InputError, match=r"visits\.csv: is a file"):
-        score(out="visits.csv")
+    with pytest.raises(InputError, match=r"notes\.txt: it is a file"):
+        score(out="notes.txt")
 
 
 @pytest.mark.parametrize(("yes", "no"), [(True, False), ("Yes", "no"), (1, 0)])
@@ -251,3 +257,32 @@ def test_the_methods_give_the_learning_rate_that_was_used(tmp_path):
     run(study)
     page = " ".join((tmp_path / "reports/index.html").read_text().split())
     assert "a cyclic learning rate from 2e-05 to 0.0004 and" in page
+
+
+def test_an_earlier_runs_files_go_and_the_users_stay(score, tmp_path):
+    visits = pd.read_csv(tmp_path / "visits.csv")
+    last = pd.to_datetime(visits["date"]).groupby(visits["patient"]).transform("max")
+    dead = visits.assign(death_date=last + pd.Timedelta(days=30))
+    dead.to_csv(tmp_path / "visits.csv", index=False)
+    score()
+    assert len(list(tmp_path.glob("out/*/incidence.*"))) == 4
+    (tmp_path / "out/tables/mine.csv").write_text("mine")
+    visits.to_csv(tmp_path / "visits.csv", index=False)
+    score()
+    assert not list(tmp_path.glob("out/*/incidence.*"))
+    assert (tmp_path / "out/tables/mine.csv").read_text() == "mine"
+    (tmp_path / "out/tables/roc.csv").write_text("edited")
+    with pytest.raises(InputError, match="would be lost"):
+        score()
+    assert (tmp_path / "out/tables/roc.csv").read_text() == "edited"
+
+
+@pytest.mark.parametrize("survival", [True, False])
+def test_chances_of_staying_dry_get_a_warning(score, tmp_path, capsys, survival):
+    def edit(table):
+        dry = (table["p_12m"] - table["p_0m"]) / (1 - table["p_0m"])
+        return table[KEYS].assign(p_0m=None, p_12m=1 - dry if survival else dry)
+
+    score(edit)
+    for text in (capsys.readouterr().err, (tmp_path / "out/index.html").read_text()):
+        assert ("may hold survival" in text) == survival

@@ -1,1 +1,1 @@
-"""The results page, and the files beside it."""
+"""An evaluation's results as files, as a page and in the terminal. Begin at `report.Report`."""

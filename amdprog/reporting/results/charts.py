@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import cycle
+from string import ascii_uppercase
 from textwrap import fill
 from typing import Any
 
@@ -14,30 +15,46 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from amdprog.cohort.problems import count
-from amdprog.evaluation.events import EVENT_WORDS, EventWords
+from amdprog.evaluation.risks import EVENT_WORDS, HEADLINE_MONTHS, EventWords
 from amdprog.params import GROUPS
 from amdprog.reporting import wording
-from amdprog.reporting.drawing import ACCENT, GREY, GROUP_COLOURS, RULE, chart, is_narrow
+from amdprog.reporting.drawing import ACCENT, GREY, GROUP_COLOURS, RULE, Chart, chart, is_narrow
+from amdprog.reporting.results import verdicts
 
-_COLOURS = {"model": ACCENT, "measurements": "#e08a00", "untrained": "#8a949c"}
+_COLOURS = {"measurements": "#e08a00", "untrained": "#8a949c"}
 _FEATURE_COLOURS = ("#b05aa0", "#00795a", "#b8322a", "#56b4e9", "#7a5230", "#1c2630")
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+_IN_CORNER: dict[str, Any] = {
+    "xycoords": "axes fraction",
+    "textcoords": "offset fontsize",
+    "ha": "right",
+}
+# A survival curve stops where fewer remain: a tenth of its eyes (Pocock et al. 2002), or five.
+_LEAST_SHARE_AT_RISK, _LEAST_AT_RISK = 0.1, 5
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What the charts of one evaluation share. `models` gives a label for each name."""
+    """What the charts of one evaluation share. `input_labels` is by the name of each input."""
 
-    horizons: list[int]
-    models: Mapping[str, str]
-    event: EventWords
-    detection_learnt: bool
+    metrics: wording.Section
+    model_name: str
+    input_labels: Mapping[str, str]
 
-    @classmethod
-    def of(cls, metrics: wording.Section, model_name: str) -> "Subject":
-        models = {"model": model_name} | {name: wording.rival(name) for name in metrics["rivals"]}
-        event = EVENT_WORDS[metrics["event"]]
-        return cls([0, *metrics["horizons_months"]], models, event, metrics["detection_learnt"])
+    @property
+    def horizons(self) -> list[int]:
+        return [0, *self.metrics["horizons_months"]]
+
+    @property
+    def event(self) -> EventWords:
+        return EVENT_WORDS[self.metrics["event"]]
+
+    def models(self) -> Iterator[tuple[str, str, str]]:
+        """The name, label and colour of the model and of each baseline."""
+        yield "model", self.model_name, ACCENT
+        spare = cycle(_FEATURE_COLOURS)
+        for name in self.metrics["rivals"]:
+            yield name, verdicts.baseline_label(name), _COLOURS.get(name) or next(spare)
 
 
 @chart
@@ -47,6 +64,11 @@ def roc(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
         axes.plot([0, 1], [0, 1], **_GUIDE)
         _models(axes, table["false_positive_rate"], table, months, subject)
         axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+        for line, (name, _, colour) in enumerate(reversed([*subject.models()])):
+            sections = subject.metrics["rivals"].get(name, subject.metrics)
+            if table[f"{name}_{months}m"].notna().any():
+                text = f"AUC {wording.at(sections, 'auc', months).value}"
+                axes.annotate(text, (1, 0), (0, 0.4 + 1.2 * line), color=colour, **_IN_CORNER)
     _legend(figure)
 
 
@@ -87,12 +109,12 @@ def kaplan_meier(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
     ticks = _month_axis(curves, table, f"Eyes without {subject.event.short}")
     groups = [name for name in GROUPS if table[f"{name}_at_risk"].any()]
     for place, name in enumerate(groups):
-        colour, month = GROUP_COLOURS[name], table["month"]
-        label = f"{name.capitalize()} risk"
-        curves.step(month, table[name], where="post", color=colour, lw=2, label=label)
-        band = table[f"{name}_ci_low"], table[f"{name}_ci_high"]
+        colour, shown = GROUP_COLOURS[name], _while_many_remain(table, f"{name}_at_risk")
+        label, month = f"{name.capitalize()} risk", shown["month"]
+        curves.step(month, shown[name], where="post", color=colour, lw=2, label=label)
+        band = shown[f"{name}_ci_low"], shown[f"{name}_ci_high"]
         curves.fill_between(month, *band, step="post", color=colour, alpha=0.12, lw=0)
-        curves.plot(month, table[f"{name}_turnbull"], "--", color=colour, lw=1)
+        curves.plot(month, shown[f"{name}_turnbull"], "--", color=colour, lw=1)
         for tick, eyes in zip(ticks["month"], ticks[f"{name}_at_risk"], strict=True):
             at_risk.text(tick, place, f"{eyes:,}", ha="center", va="center", color=colour)
     curves.plot([], [], "--", color=GREY, lw=1, label="Turnbull")
@@ -109,6 +131,7 @@ def kaplan_meier(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
 @chart
 def incidence(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
     figure.set_figheight(3.9)
+    table = _while_many_remain(table, "at_risk")
     axes, month, event = figure.subplots(), table["month"], subject.event.short
     first = wording.sentence_case(event)
     for column, label, look in (
@@ -126,11 +149,10 @@ def incidence(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
 
 
 @chart
-def inputs(
-    figure: Figure, table: pd.DataFrame, labels: Mapping[str, str], subject: Subject, prefix: str
-) -> None:
+def inputs(figure: Figure, table: pd.DataFrame, subject: Subject) -> None:
     """At the headline: the AUC of each input alone, and what it adds to the others."""
-    rows = table[table["months"] == wording.HEADLINE_MONTHS].set_index("variant")
+    labels, (prefix, _) = subject.input_labels, verdicts.basis(subject.metrics)
+    rows = table[table["months"] == HEADLINE_MONTHS].set_index("variant")
     alone = {"all": "All inputs"} | {f"only:{name}": label for name, label in labels.items()}
     added = {f"without:{name}": label for name, label in labels.items()}
     narrow, height = is_narrow(figure), 1.1 + 0.33 * len(alone)
@@ -146,15 +168,18 @@ def inputs(
         axes.plot(lines[column], places, "o", color=ACCENT, ms=4.5)
         wrapped = [fill(wording.sentence_case(label), 22) for label in names.values()]
         axes.set_yticks(places, wrapped, parse_math=False)
-        what = f"AUC{' within sites' * bool(prefix)}" if neutral else "Gain in AUC"
-        across = f"{what}\n({subject.event.short}, {wording.HEADLINE_MONTHS} months)"
+        auc = "AUC within sites" if prefix else "AUC"
+        what = auc if neutral else "Gain in AUC"
+        across = f"{what}\n({subject.event.short}, {HEADLINE_MONTHS} months)"
         axes.set(title=title, xlabel=across)
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.locator_params("x", nbins=4)
+    for place, axes in enumerate(panels):
+        _letter(axes, place)
 
 
 @chart
-def flow(figure: Figure, table: pd.DataFrame) -> None:
+def flow(figure: Figure, table: pd.DataFrame, _: Subject) -> None:
     """Totals down the left, and on the right what was left out between them or makes up the last.
 
     The unit of height is a line of text.
@@ -191,6 +216,18 @@ def flow(figure: Figure, table: pd.DataFrame) -> None:
     figure.set_figheight(0.165 * line)
 
 
+CHARTS: dict[str, Callable[[pd.DataFrame, Subject], Chart]] = {
+    "flow": flow,
+    "roc": roc,
+    "calibration": calibration,
+    "decision": decision,
+    "kaplan_meier": kaplan_meier,
+    "incidence": incidence,
+    "inputs": inputs,
+}
+"""The chart of each table that has one, under the table's name."""
+
+
 @chart
 def training(figure: Figure, table: pd.DataFrame) -> None:
     """A panel for each `measure`, with a line for each `series`, of `value` against `step`."""
@@ -211,6 +248,15 @@ def training(figure: Figure, table: pd.DataFrame) -> None:
     _legend(figure)
 
 
+def _while_many_remain(table: pd.DataFrame, at_risk: str) -> pd.DataFrame:
+    least = max(_LEAST_AT_RISK, _LEAST_SHARE_AT_RISK * table[at_risk].max())
+    return table[(table[at_risk] >= least) | (table["month"] == 0)]
+
+
+def _letter(axes: Axes, place: int) -> None:
+    axes.set_title(ascii_uppercase[place % 26], loc="left", weight="bold", x=-0.16)
+
+
 def _month_axis(axes: Axes, table: pd.DataFrame, up: str) -> pd.DataFrame:
     """Set up a share against months. Gives the table's rows at the ticks."""
     last = table["month"].max()
@@ -228,6 +274,7 @@ def _panels(figure: Figure, subject: Subject, across: str, up: str) -> None:
     for place, months in enumerate(subject.horizons):
         axes = figure.add_subplot(rows, columns, place + 1)
         axes.set(title=f"{event}, {months} months" if months else f"{event} now", xlabel=across)
+        _letter(axes, place)
         axes.set_ylabel("" if place % columns else up)
         axes.locator_params(nbins=4)
 
@@ -240,20 +287,17 @@ def _horizons(
         if np.isfinite(values(months)).any():
             yield months, axes
         else:
-            learnt = months or subject.detection_learnt
+            learnt = months or subject.metrics["detection_learnt"]
             text = wording.NOT_ESTIMABLE if learnt else wording.NOT_LEARNT
             axes.text(0.5, 0.5, text, ha="center", color=GREY, transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
 
 
 def _models(axes: Axes, x: pd.Series, table: pd.DataFrame, months: int, subject: Subject) -> None:
-    spare = cycle(_FEATURE_COLOURS)
-    for name, label in subject.models.items():
+    for name, label, colour in subject.models():
         look: Any = {"lw": 2, "zorder": 3} if name == "model" else {"lw": 1.1}
-        look["color"] = _COLOURS.get(name) or next(spare)
-        axes.plot(
-            x, table[f"{name}_{months}m"], label=fill(wording.sentence_case(label), 22), **look
-        )
+        wrapped = fill(wording.sentence_case(label), 22)
+        axes.plot(x, table[f"{name}_{months}m"], label=wrapped, color=colour, **look)
 
 
 def _legend(figure: Figure) -> None:

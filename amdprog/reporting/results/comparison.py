@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from amdprog.evaluation.risks import HEADLINE_MONTHS
 from amdprog.files import atomic, file_sha256, write_json, write_text
 from amdprog.params import HORIZONS_MONTHS
 from amdprog.reporting import wording
@@ -22,7 +23,7 @@ _TITLES = {
     "seeds": ("Pretrained against untrained, over seeds", "Morph-SSL with the same seed"),
     "hub": ("A published encoder, as the survival head's only input", "Morph-SSL"),
 }
-_FORECAST = ("forecast", wording.HEADLINE_MONTHS)
+_FORECAST = ("forecast", HEADLINE_MONTHS)
 _PAPER = [("paper", months) for months in HORIZONS_MONTHS]
 _SIMULATED = "**Simulated data.** These tables are a demonstration, and say nothing about patients."
 
@@ -47,7 +48,11 @@ class Table:
 def write_comparison(study: Study, metrics: pd.DataFrame) -> None:
     """`metrics` has a line for each row, protocol and horizon."""
     parts = dict(iter(metrics.groupby("table", sort=False)))
-    tables = [Table(name, _TITLES[name][0], [*_grids(name, part)]) for name, part in parts.items()]
+    resamples = study.params.evaluate.resamples
+    tables = [
+        Table(name, _TITLES[name][0], [*_grids(name, part, resamples)])
+        for name, part in parts.items()
+    ]
     simulated = (metrics["trained_on"] == "simulated").any()
     with atomic(study.root / COMPARISON) as folder:
         for name, part in parts.items():
@@ -69,18 +74,20 @@ def _fingerprint(study: Study) -> str:
     return digest(study.params.model_dump(mode="json"), file_sha256(predictions))
 
 
-def _grids(name: str, metrics: pd.DataFrame) -> Iterator[Grid]:
+def _grids(name: str, metrics: pd.DataFrame, resamples: int) -> Iterator[Grid]:
     def grid(
         title: str, caption: str, columns: list[tuple[str, int]], cell: Callable[[Any], str]
     ) -> Grid:
-        header = [f"{'Forecast, ' * (kind == 'forecast')}{t} months" for kind, t in columns]
+        header = [
+            f"{t} months" if kind == "paper" else f"Forecast, {t} months" for kind, t in columns
+        ]
         return Grid(title, caption, ["", *header], [*_lines(metrics, columns, cell)])
 
     yield grid(
         "AUC",
         "By the paper's protocol, in which eyes that have already converted count as hits: mean "
-        "± SD over folds. The forecast is of unconverted eyes alone, pooled over sites, with "
-        "its 95% CI.",
+        "± SD over folds. The forecast is of unconverted eyes alone, within folds and pooled "
+        "over sites, with its 95% CI.",
         [*_PAPER, _FORECAST],
         _auc,
     )
@@ -95,7 +102,7 @@ def _grids(name: str, metrics: pd.DataFrame) -> Iterator[Grid]:
         "In brackets: p from a bootstrap of patients / p from DeLong's test, which takes each scan "
         "as independent. Both ignore randomness in training and multiple comparisons.",
         [*_PAPER, _FORECAST],
-        _difference,
+        lambda line: _difference(line, resamples),
     )
     if len(falling := metrics.groupby("row").filter(lambda lines: lines["falls"].any())):
         yield Grid(
@@ -131,11 +138,12 @@ def _mean_and_sd(mean: float, sd: float) -> str:
     )
 
 
-def _difference(line: Any) -> str:
+def _difference(line: Any, resamples: int) -> str:
     if pd.isna(line.reference):
         return "reference"
-    tests = " / ".join(wording.number(p, "p") for p in (line.p_by_patient, line.p_delong_by_scan))
-    return f"{wording.number(line.difference, '+.3f')} ({tests})"
+    by_patient = wording.bootstrap_p({"p": line.p_by_patient}, "p", resamples)
+    by_scan = wording.number(line.p_delong_by_scan, "p")
+    return f"{wording.number(line.difference, '+.3f')} ({by_patient} / {by_scan})"
 
 
 def _markdown(tables: list[Table], simulated: bool) -> Iterator[str]:

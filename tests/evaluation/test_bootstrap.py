@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from amdprog.evaluation.resampling import Estimate, Resamples, estimate, p_value
+from amdprog.evaluation.bootstrap import Estimate, Resamples, estimate, p_value
 
 
 def weights_of(patients, resamples=50, seed=0):
@@ -23,9 +23,9 @@ def test_draws_follow_the_seed_and_not_the_order_of_scans():
 
 
 def test_a_large_cohort_goes_in_blocks_that_cover_every_resample():
-    drawn = Resamples.draw(np.arange(20_000) // 4, resamples=100, seed=0)
+    drawn = Resamples.draw(np.arange(20_000) // 4, resamples=300, seed=0)
     widths = drawn.apply(lambda weights: np.full(weights.shape[1], weights.shape[1]))
-    assert widths.max() < 50
+    assert widths.max() < 150
     assert np.array_equal(drawn.apply(lambda weights: weights[0]), drawn.counts[0])
 
 

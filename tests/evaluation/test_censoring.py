@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter
 from sksurv.metrics import cumulative_dynamic_auc
 
+from amdprog.evaluation.censoring import FollowUp
 from amdprog.evaluation.discrimination import weighted_auc
-from amdprog.evaluation.follow_up import FollowUp
 from tests.evaluation.samples import followed, resamples, structured
 
 

@@ -1,0 +1,118 @@
+"""Confidence intervals and tests by a bootstrap of patients, whose scans are not independent.
+
+This is the cluster bootstrap (Field and Welsh 2007). A resample is a column of weights, each scan
+counting as often as its patient was drawn. Every statistic in this package takes weights of shape
+(scans, resamples) and gives one value a column.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+_TAIL = 0.025
+_BLOCK_CELLS = 2**21
+_MIN_BLOCK_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric and its 95% interval. `reason` says why either of them is None."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """`counts` is (patients, 1 + resamples), the data as they are first; `patient` indexes it."""
+
+    counts: NDArray[np.uint8]
+    patient: Indices
+
+    @classmethod
+    def draw(cls, patients: ArrayLike, *, resamples: int, seed: int) -> Self:
+        """Draw for these scans' patients. The draws do not depend on the order of the scans."""
+        names, patient = np.unique(np.asarray(patients, dtype=str), return_inverse=True)
+        rng, size = np.random.default_rng(seed), len(names)
+        counts = np.ones((size, 1 + resamples), dtype=np.uint8)
+        for column in counts.T[1:]:
+            column[:] = np.bincount(rng.integers(size, size=size), minlength=size)
+        return cls(counts, patient)
+
+    def __getitem__(self, scans: NDArray[Any]) -> Self:
+        """The same resamples, for some of the scans."""
+        return replace(self, patient=self.patient[scans])
+
+    def apply(self, statistic: Callable[[Floats], Floats]) -> Floats:
+        """The statistic's draws, along the last axis, a block at a time to bound the memory."""
+        step = max(_MIN_BLOCK_COLUMNS, _BLOCK_CELLS // max(len(self.patient), 1))
+        starts = range(0, self.counts.shape[1], step)
+        blocks = (self.counts[self.patient, start : start + step] for start in starts)
+        return np.concatenate([statistic(block.astype(float)) for block in blocks], axis=-1)
+
+
+def estimate(draws: Floats, reason: str | None = None) -> Estimate:
+    """The first draw, with the percentile interval of the rest. `reason` explains a NaN.
+
+    If more resamples are undefined than fit in one tail, a few patients carry the metric, and
+    the defined ones would give too narrow an interval.
+    """
+    value, resampled = float(draws[0]), draws[1:]
+    if not np.isfinite(value):
+        return Estimate(None, reason=reason or "these scans do not determine it")
+    defined = np.isfinite(resampled)
+    if np.mean(~defined) > _TAIL:
+        return Estimate(value, reason="too few patients for an interval")
+    low, high = np.quantile(resampled[defined], [_TAIL, 1 - _TAIL])
+    return Estimate(value, float(low), float(high))
+
+
+def all_or_none(rate: float, patients: int) -> Estimate:
+    """A rate of 0 or 1, which no resample changes, with the Clopper–Pearson (1934) interval."""
+    bound = _TAIL ** (1 / patients)
+    return Estimate(1.0, bound, 1.0) if rate else Estimate(0.0, 0.0, 1 - bound)
+
+
+def p_value(differences: Floats) -> float | None:
+    """Two-sided, for no difference: the smallest level whose percentile interval leaves out 0.
+
+    It is never under 2 / (resamples + 1) (Davison and Hinkley 1997).
+    """
+    if estimate(differences).low is None:
+        return None
+    resampled = differences[1:][np.isfinite(differences[1:])]
+    rarer_side = min(np.sum(resampled <= 0), np.sum(resampled >= 0))
+    return min(1.0, 2 * (int(rarer_side) + 1) / (len(resampled) + 1))
+
+
+def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
+    """A quotient that is NaN, without a warning, where the divisor is 0."""
+    quotient: Floats = np.asarray(above) / np.where(np.equal(below, 0), np.nan, below)
+    return quotient
+
+
+def weighted_mean(values: Floats, weights: Floats) -> Floats:
+    return ratio(values @ weights, np.ones(len(weights)) @ weights)
+
+
+def histogram(bins: Indices, size: int, chosen: Flags, weights: Floats) -> Floats:
+    """The total weight of the chosen scans in each of `size` bins: (size, resamples).
+
+    `bins` is (scans,). If it is (n, scans), each scan puts 1/n of its weight in each of its bins.
+    This is the one pass over the weights that a statistic needs: the rest works on the bins.
+    """
+    from scipy.sparse import csr_array  # Slow to import, and scoring a scan has no need of it.
+
+    places = np.atleast_2d(bins)[:, chosen]
+    scans = np.tile(np.flatnonzero(chosen), len(places))
+    shares = np.full(len(scans), 1 / len(places))
+    return np.asarray(csr_array((shares, (places.ravel(), scans)), (size, len(weights))) @ weights)
