@@ -19,7 +19,7 @@ stages:
       - amdprog/scans
       - amdprog/retina
       - amdprog/cohort
-      - amdprog/dataset
+      - amdprog/preprocessing
     params: [amdprog_version, data.covariates, table, outcome.event, split.test_from, crop, preprocess]
     outs: [data/prepared]
     metrics:
@@ -33,7 +33,7 @@ stages:
       - amdprog/scans
       - amdprog/retina
       - amdprog/cohort
-      - amdprog/dataset
+      - amdprog/preprocessing
       - amdprog/reporting/quality
     params:
       - amdprog_version
@@ -111,7 +111,7 @@ stages:
       - amdprog/stages/train_forecast.py
       - amdprog/scans
       - amdprog/retina
-      - amdprog/dataset
+      - amdprog/preprocessing
       - amdprog/networks
       - amdprog/training
       - amdprog/next_visit
@@ -127,7 +127,7 @@ stages:
       - models/pretrained.safetensors
       - amdprog/stages/evaluate_forecast.py
       - amdprog/retina
-      - amdprog/dataset
+      - amdprog/preprocessing
       - amdprog/evaluation
       - amdprog/networks
       - amdprog/pretraining

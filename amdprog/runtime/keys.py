@@ -8,7 +8,7 @@ from pathlib import Path
 from amdprog.files import file_sha256
 
 _PACKAGE = Path(__file__).parents[1]
-_DATA = ("scans", "retina", "dataset")
+_DATA = ("scans", "retina", "preprocessing")
 _LEARNING = ("networks", "training")
 # The folders whose code decides what a stage computes, given its inputs and its parameters.
 # The checkout's dvc.yaml lists the same, with those that only write a stage's results.
