@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -25,15 +24,8 @@ from amdprog.study import (
 )
 from amdprog.tables import read_table
 from benchmarks import real_tissue
-from benchmarks.painted_signs import DEVELOPMENT, HELD_OUT, Listed, Unlisted
 
-# The cohorts of real tissue, with the signs that each has for a seed.
-PAINTED = {
-    "real-tissue": lambda seed: Listed(),
-    "development": partial(Unlisted, DEVELOPMENT),
-    "held-out": partial(Unlisted, HELD_OUT),
-}
-COHORTS = ("simulated", "real-tissue", "held-out")
+COHORTS = ("simulated", "real-tissue")
 OUTPUTS = {
     "simulate": SIMULATED / "visits.csv",
     "preprocess": PREPARED,
@@ -54,11 +46,9 @@ def demo_study(folder, cohort, seed, *, until="train-ttc", changes=None, name=No
     study = Study(root, read_params(root / PARAMS))
     for stage, output in OUTPUTS.items():
         if not (root / output).exists():
-            if stage == "simulate" and cohort in PAINTED:
+            if (stage, cohort) == ("simulate", "real-tissue"):
                 real = Path(os.environ["AMDPROG_REAL_DATA"])
-                real_tissue.write_cohort(
-                    root / SIMULATED, real, study.params, PAINTED[cohort](seed)
-                )
+                real_tissue.write_cohort(root / SIMULATED, real, study.params)
             else:
                 command = [sys.executable, "-m", "amdprog", stage]
                 subprocess.run(command, cwd=root, check=True, stdout=sys.stderr)

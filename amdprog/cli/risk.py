@@ -41,7 +41,10 @@ def risk(
     ] = None,
     ids: Annotated[
         bool,
-        typer.Option("--ids", help="Give the patient IDs in the headers, and show IDs on pages."),
+        typer.Option(
+            "--ids",
+            help="Give the patient IDs in the headers, and show IDs and file names on pages.",
+        ),
     ] = False,
     force: Annotated[
         bool,
@@ -92,20 +95,25 @@ def risk(
 
     with ExitStack() as stack:
         if pages:
+            from amdprog.conversion.description import input_labels
             from amdprog.predict.risk import in_order
-            from amdprog.workflows.risk_report import Gallery
+            from amdprog.reporting.risk.gallery import Gallery
 
-            gallery = stack.enter_context(Gallery(batch.assessor.model, batch.selection))
-            if patient_pages:
-                gallery.check_patient_pages(patient_pages)
+            loaded = batch.assessor.model
+            gallery = stack.enter_context(
+                Gallery(loaded, batch.selection, input_labels(loaded.card))
+            )
+            outputs.check_folder(patient_pages, gallery.patient_page_names)
         results = in_order(map(gallery.add, batch.assessments())) if pages else batch.results()
         if csv:
             with outputs.file(csv) as scratch:
                 _write_csv(scratch, results, batch)
         if report:
             with outputs.file(report) as scratch:
-                gallery.write_page(scratch, ids)
-        patients = gallery.write_patient_pages(patient_pages) if patient_pages else 0
+                gallery.write_page(scratch, ids, patient_pages)
+        if patient_pages:
+            with outputs.folder(patient_pages) as scratch:
+                patients = gallery.write_patient_pages(scratch)
 
     if as_json:
         typer.echo(json.dumps([result.to_json() for result in results], indent=2))

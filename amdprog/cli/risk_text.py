@@ -1,7 +1,9 @@
-"""`risk`'s answers on a terminal: a block for one scan, a table for several if it fits."""
+"""`risk`'s answers on a terminal: a block for one scan, and a short table for a batch."""
 
+import datetime
 import math
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
@@ -11,7 +13,9 @@ from rich.text import Text
 
 from amdprog.cli.terminal import facts, measurement_facts, print_notice, signs_fact, stdout
 from amdprog.conversion.card import Card
+from amdprog.conversion.description import input_labels
 from amdprog.predict.results import (
+    CONVERTED,
     MAY_HAVE_CONVERTED,
     SIGNS_SOURCE,
     Refusal,
@@ -20,6 +24,7 @@ from amdprog.predict.results import (
     percent,
     short_names,
 )
+from amdprog.reporting.risk.ranking import GROUP_ORDER, beside, needs_forecast, urgency
 
 _STYLES = {"low": "green", "moderate": "yellow", "high": "red", MAY_HAVE_CONVERTED: "bold red"}
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -27,64 +32,129 @@ _CURVE_LINES = 4
 _WIDEST_CURVE = 64
 _NARROWEST_NAME = 10
 _SCANS_NAMED = 8
+_MOST_ROWS = 20
+
+Key = tuple[str, int | None]
+"""A scan's name and its row, since two rows may name one file."""
 
 
 def print_risks(results: Sequence[Risk | Refusal], card: Card) -> None:
     risks = [result for result in results if isinstance(result, Risk)]
-    names = short_names(results)
+    names = _names(results)
     if not risks:
-        _print_signs(results, names)
+        _print_alarms(results, names)
         return
     for notice in notices(card.trained_on, card.detection_learnt, card.outcome.event):
         print_notice(notice)
+    shown = results if len(results) <= _MOST_ROWS else _most_urgent(risks)
     if len(results) == 1:
-        _print_one(risks[0], risks[0].name)
-        if not (stdout.options.ascii_only or risks[0].neovascular_signs.flagged):
+        title = (risks[0].name, risks[0].patient, risks[0].eye, risks[0].date)
+        _print_one(risks[0], "  ".join(map(str, filter(None, title))), card)
+        if not (stdout.options.ascii_only or risks[0].neovascular_signs.flagged) and risks[0].curve:
             stdout.print(f"\n{_curve(risks[0].curve)}\n")
     else:
-        _print_several(results, risks, names)
-    _print_once("Note", {names[risk.name]: risk.quality.notes for risk in risks}, "none")
-    _print_once("Warning", {names[risk.name]: risk.doubts for risk in risks}, "yellow")
+        refusals = [result for result in results if isinstance(result, Refusal)]
+        _print_alarms([*(one for one in shown if isinstance(one, Risk)), *refusals], names)
+        _print_batch(shown, names, card)
+        _print_summary(results, len(shown))
+    listed = {names[_key(risk)]: risk for risk in shown if isinstance(risk, Risk)}
+    notes = {name: (*risk.remarks, *risk.quality.notes) for name, risk in listed.items()}
+    _print_once("Note", notes, len(risks), "none")
+    _print_once("Warning", {name: r.doubts for name, r in listed.items()}, len(risks), "yellow")
+    _print_model(card, [risk for risk in risks if not risk.converted])
+
+
+def _names(results: Sequence[Risk | Refusal]) -> dict[Key, str]:
+    """A scan goes by its patient and date if both are known, and otherwise by its file."""
+    files = short_names(results)
+    names = {}
+    for result in results:
+        file = None if result.patient and result.date else files[result.name]
+        parts = result.patient, file, result.eye, result.date
+        names[_key(result)] = " ".join(map(str, filter(None, parts)))
+    return names
+
+
+def _key(result: Risk | Refusal) -> Key:
+    return result.name, result.row
+
+
+def _most_urgent(risks: Sequence[Risk]) -> list[Risk]:
+    """Each eye by its latest scan, if it is known whose it is and the eye is still at risk."""
+    by_date = sorted(risks, key=lambda risk: (risk.date or datetime.date.min, urgency(risk)))
+    latest = {(r.patient, r.eye) if r.patient and r.eye and r.date else r.name: r for r in by_date}
+    return sorted(filter(needs_forecast, latest.values()), key=urgency, reverse=True)[:_MOST_ROWS]
+
+
+def _print_alarms(results: Sequence[Risk | Refusal], names: Mapping[Key, str]) -> None:
+    for result in results:
+        signs = result.neovascular_signs
+        flagged = signs and signs.flagged and result.risk_group != CONVERTED
+        if flagged or result.risk_group == MAY_HAVE_CONVERTED:
+            warning = f"{names[_key(result)]}: this eye may already have converted."
+            where = f" Signs {signs.describe()}" if signs and flagged else ""
+            stdout.print(warning + where, style=_STYLES[MAY_HAVE_CONVERTED])
+
+
+def _print_batch(results: Sequence[Risk | Refusal], names: Mapping[Key, str], card: Card) -> None:
+    risks = [result for result in results if isinstance(result, Risk)]
+    if risks and _fits(table := _table(results, names, list(risks[0].probability), card)):
+        stdout.print(table)
+        return
+    for risk in risks:
+        _print_one(risk, names[_key(risk)], card)
+        stdout.print()
+
+
+def _print_summary(results: Sequence[Risk | Refusal], shown: int) -> None:
+    risks = [result for result in results if isinstance(result, Risk)]
+    groups = Counter(risk.risk_group for risk in risks)
+    counts = {group: groups[group] for group in reversed(GROUP_ORDER)}
+    counts["with no number"] = len(results) - len(risks)
+    stdout.print(f"{len(results):,} scans: {_listed(counts)}.", style="bold")
+    if shown == len(results):
+        return
+    among = {
+        "with a warning": sum(bool(risk.doubts) for risk in risks),
+        "that the model was trained on": sum(risk.seen_in_training for risk in risks),
+        "of patients who have died": sum(risk.died for risk in risks),
+    }
+    if any(among.values()):
+        stdout.print(f"Among them: {_listed(among)}.")
+    stdout.print(
+        f"The table has the {shown} most urgent eyes that are still at risk, by their latest scan. "
+        "--csv, --json and --report give every scan."
+    )
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def _print_once(label: str, by_scan: Mapping[str, Sequence[str]], total: int, style: str) -> None:
+    """Each remark on one line, with its scans unless it holds for all that are shown."""
+    for remark in dict.fromkeys(chain(*by_scan.values())):
+        scans = [name for name, remarks in by_scan.items() if remark in remarks]
+        which = f", {'; '.join(scans[:_SCANS_NAMED])}"
+        if len(scans) == len(by_scan):
+            which = "" if len(scans) == total else ", all scans shown"
+        elif len(scans) > _SCANS_NAMED:
+            which += f" and {len(scans) - _SCANS_NAMED:,} more"
+        stdout.print(f"{label}{which}: {remark.rstrip('.')}.", style=style)
+
+
+def _print_model(card: Card, risks: Sequence[Risk]) -> None:
+    labels = input_labels(card)
+    if missing := sorted({name for risk in risks for name in card.missing_covariates(risk.inputs)}):
+        names = "; ".join(labels.get(name, name) for name in missing)
+        which = " for one scan or more" if len(risks) > 1 else ""
+        stdout.print(f"Covariates of the model that were missing{which}: {names}.", style="dim")
     if card.trained_on == "simulated":
         stdout.print(SIGNS_SOURCE, style="dim")
     if card.recalibrated_on_eyes:
         stdout.print(f"Recalibrated on {card.recalibrated_on_eyes:,} other eyes.", style="dim")
-    stdout.print(
-        f"{card.describe(any(risk.used_table for risk in risks))} Research use only.", style="dim"
-    )
-
-
-def _print_signs(results: Sequence[Risk | Refusal], names: dict[str, str]) -> None:
-    for result in results:
-        if (signs := result.neovascular_signs) and signs.flagged:
-            warning = f"{names[result.name]}: this eye may already have converted. Signs"
-            stdout.print(warning, signs_fact(signs), style=_STYLES[MAY_HAVE_CONVERTED])
-
-
-def _print_once(label: str, by_scan: Mapping[str, Sequence[str]], style: str) -> None:
-    """Each remark on one line, with its scans unless it holds for all."""
-    for remark in dict.fromkeys(chain(*by_scan.values())):
-        scans = [name for name, remarks in by_scan.items() if remark in remarks]
-        more = f" and {len(scans) - _SCANS_NAMED:,} more" * (len(scans) > _SCANS_NAMED)
-        which = "" if len(scans) == len(by_scan) else f", {'; '.join(scans[:_SCANS_NAMED])}{more}"
-        stdout.print(f"{label}{which}: {remark}.", style=style)
-
-
-def _print_several(
-    results: Sequence[Risk | Refusal], risks: Sequence[Risk], names: dict[str, str]
-) -> None:
-    for risk in risks:
-        if risk.risk_group == MAY_HAVE_CONVERTED and not risk.neovascular_signs.flagged:
-            warning = f"{names[risk.name]}: this eye may already have converted."
-            stdout.print(warning, style=_STYLES[MAY_HAVE_CONVERTED])
-    _print_signs(results, names)
-    table = _table(results, names, list(risks[0].probability))
-    if _fits(table):
-        stdout.print(table)
-        return
-    for risk in risks:
-        _print_one(risk, names[risk.name])
-        stdout.print()
+    performance = card.describe_for(risk.inputs for risk in risks)
+    stdout.print(f"{performance} Research use only.".strip(), style="dim")
 
 
 def _fits(table: Table) -> bool:
@@ -96,24 +166,33 @@ def _fits(table: Table) -> bool:
     return needed <= stdout.width
 
 
-def _print_one(risk: Risk, name: str) -> None:
-    stdout.print(
-        "  ".join(map(str, filter(None, (name, risk.patient, risk.eye, risk.date)))), style="bold"
-    )
+def _print_one(risk: Risk, name: str, card: Card) -> None:
+    stdout.print(name, style="bold")
     if risk.risk_group == MAY_HAVE_CONVERTED:
         stdout.print("This eye may already have converted.", style=_STYLES[MAY_HAVE_CONVERTED])
-    dry = ", if still dry" * (risk.already_converted is None)
     rows: dict[str, str | Text] = {
         "Neovascular signs": signs_fact(risk.neovascular_signs),
         "Model trained on": f"{risk.trained_on} eyes",
-        "Its inputs": ", ".join(risk.inputs),
-        "Already converted": percent(risk.already_converted),
-        **{f"By month {m:g}{dry}": percent(p) for m, p in risk.probability.items() if m or not dry},
-        "Risk score": f"{risk.risk_score:.2f}",
-        "Risk group": Text(risk.risk_group, _STYLES[risk.risk_group]),
-        **measurement_facts(risk.measurements),
     }
-    stdout.print(facts(rows))
+    if risk.risk_score is not None:
+        labels = input_labels(card)
+        dry = ", if still dry" if risk.already_converted is None else ""
+        months = [month for month in risk.probability if month or not dry]
+        rows |= {
+            "Its inputs": "; ".join(labels.get(name, name) for name in risk.inputs),
+            "Already converted": percent(risk.already_converted),
+            **{f"By month {month:g}{dry}": percent(risk.probability[month]) for month in months},
+            "Risk score": beside(risk.risk_score, card.group_cuts),
+        }
+    stdout.print(facts(rows | {"Risk group": _group(risk)} | measurement_facts(risk.measurements)))
+
+
+def _group(risk: Risk) -> Text:
+    if needs_forecast(risk):
+        return Text(risk.risk_group, _STYLES[risk.risk_group])
+    if risk.died:
+        return Text(f"{risk.risk_group} (has died)")
+    return Text(CONVERTED if risk.converted else f"{risk.risk_group} (converted since)")
 
 
 def _curve(curve: Sequence[float]) -> str:
@@ -131,29 +210,30 @@ def _curve(curve: Sequence[float]) -> str:
     return "\n".join([*lines, axis, f"{'':8}{ticks} months"])
 
 
-def _table(results: Sequence[Risk | Refusal], names: dict[str, str], months: list[float]) -> Table:
+def _table(
+    results: Sequence[Risk | Refusal], names: Mapping[Key, str], months: list[float], card: Card
+) -> Table:
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False)
     table.add_column("Scan", overflow="fold")
-    for name in ("Eye", "Now", *(f"{month:g} m" for month in months), "Score"):
+    for name in ("Now", *(f"{month:g} m" for month in months), "Score"):
         table.add_column(name, justify="right", no_wrap=True)
-    table.add_column("Group", width=9)
-    for name in ("Thickness\nDrusen\nFoci", "Trained\non"):
-        table.add_column(name, no_wrap=True)
+    table.add_column("Group", min_width=10, max_width=18)
+    table.add_column("Model", no_wrap=True)
     for result in results:
-        file = None if result.patient and result.date else names[result.name]
-        name = "\n".join(map(str, filter(None, (result.patient, file, result.date))))
+        name = names[_key(result)]
         if isinstance(result, Refusal):
-            table.add_row(name, result.eye, *[""] * (len(months) + 2), "no number", style="dim")
-            continue
-        chances = map(percent, (result.already_converted, *result.probability.values()))
-        withheld = result.neovascular_signs.flagged and result.already_converted is None
-        numbers = [*chances, f"{result.risk_score:.2f}"]
-        table.add_row(
-            name,
-            result.eye,
-            *(["signs", *"-" * (len(months) + 1)] if withheld else numbers),
-            Text(result.risk_group, _STYLES[result.risk_group]),
-            "\n".join(measurement_facts(result.measurements).values()),
-            result.trained_on,
-        )
+            table.add_row(name, *[""] * (len(months) + 2), "no number", style="dim")
+        else:
+            cells = _numbers(result, card)
+            table.add_row(name, *cells, _group(result), result.trained_on)
     return table
+
+
+def _numbers(risk: Risk, card: Card) -> list[str]:
+    blanks = ["-" for _ in range(len(risk.probability) + 1)]
+    if risk.risk_score is None:
+        return ["-", *blanks]
+    if risk.neovascular_signs.flagged and risk.already_converted is None:
+        return ["signs", *blanks]
+    chances = map(percent, (risk.already_converted, *risk.probability.values()))
+    return [*chances, beside(risk.risk_score, card.group_cuts)]

@@ -6,7 +6,6 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from amdprog import __version__
-from amdprog.errors import InputError
 from amdprog.files import write_text
 
 _TEMPLATES = Environment(
@@ -26,11 +25,6 @@ def render(template_name: str, **context: object) -> str:
 def write_html(path: Path, template_name: str, **context: object) -> None:
     # A file's name need not be valid Unicode.
     write_text(path, render(template_name, **context).encode(errors="replace").decode())
-
-
-def refuse_replacing_page(path: Path) -> None:  # OLD
-    if path.exists() and b"Made by amdprog" not in path.read_bytes():
-        raise InputError(f"{path}: it exists, and amdprog did not write it. Name another place.")
 
 
 def data_uri(content: bytes, media_type: str = "image/png") -> str:

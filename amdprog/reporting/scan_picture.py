@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
-from PIL import Image
 
 from amdprog.params import CropParams
 from amdprog.reporting import drawing
@@ -28,16 +27,6 @@ from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.scan import Eye
 
 _DEFAULT_CROP = CropParams()
-_MARK = {"Software": "amdprog inspect"}
-
-
-def is_scan_picture(path: Path) -> bool:  # OLD
-    """Whether `save_scan_picture` wrote this PNG, so that it can be drawn again."""
-    try:
-        with Image.open(path) as picture:
-            return _MARK.items() <= picture.info.items()
-    except (OSError, Image.DecompressionBombError):
-        return False
 
 
 def save_scan_picture(
@@ -66,7 +55,7 @@ def save_scan_picture(
         figure.axes[0].legend(loc="lower right", ncols=3, fontsize="small", frameon=True)
         fine = retina.quality.passed and not signs.flagged
         figure.suptitle(_title(retina, signs), color="black" if fine else "firebrick")
-        drawing.save(figure, path, _MARK)
+        drawing.save(figure, path)
 
 
 def _title(retina: Retina, signs: NeovascularSigns) -> str:

@@ -26,7 +26,7 @@ from amdprog.preprocessing.study_data import (
 )
 from amdprog.preprocessing.worst_scans import worst_scans
 from amdprog.progress import console
-from amdprog.reporting.quality.page import draw_scan, write_quality_page
+from amdprog.reporting.quality import draw_scan, write_quality_page
 from amdprog.retina.prepare import UnusableScanError
 from amdprog.runtime.parallel import in_parallel
 from amdprog.runtime.work import Work

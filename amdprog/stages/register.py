@@ -9,7 +9,7 @@ from amdprog.files import atomic, write_json
 from amdprog.preprocessing.alignment import TRANSFORM_COLUMNS, align_eye
 from amdprog.preprocessing.worst_scans import worst_scans
 from amdprog.progress import console
-from amdprog.reporting.quality.page import draw_scan, write_quality_page
+from amdprog.reporting.quality import draw_scan, write_quality_page
 from amdprog.runtime.parallel import in_parallel
 from amdprog.runtime.work import Work
 from amdprog.study import (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from amdprog.params import CropParams
-from amdprog.reporting.quality.page import draw_scan
+from amdprog.reporting.quality import draw_scan
 from amdprog.retina.analysis import analyse
 from tests.retina.phantoms import simulated_scan
 

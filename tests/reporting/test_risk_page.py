@@ -2,26 +2,33 @@ import json
 import re
 from base64 import b64decode
 from dataclasses import replace
+from html import unescape
 from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from PIL import Image
 from pypdf import PdfReader
 
+from amdprog import risk as score
+from amdprog.cli.risk_text import print_risks
+from amdprog.conversion.description import input_labels
 from amdprog.conversion.model import Model
+from amdprog.evaluation.risks import risk_group
 from amdprog.networks.encoder import Encoder
-from amdprog.params import CropParams
+from amdprog.params import GROUPS, CropParams
 from amdprog.predict.results import SIMULATED_NOTICE, percent
 from amdprog.preprocessing import prepare as preparing
-from amdprog.reporting.risk import charts
+from amdprog.reporting.risk import charts, gallery
 from amdprog.reporting.risk.page import patient_page_name
+from amdprog.reporting.risk.ranking import beside
 from amdprog.reporting.risk.viewer import Viewer
 from amdprog.retina.analysis import analyse
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.write import write_nrrd
-from amdprog.workflows import risk_report
+from amdprog.tables import read_table
 from tests.predict.eyes import visit
 from tests.reporting.browser import check_on_phone, open_page
 
@@ -46,6 +53,10 @@ def report(amdprog, smoke_study, tmp_path):
     return make
 
 
+def text_of(page):
+    return unescape(re.sub(r"<[^>]*>", "", page[page.index("<body>") : page.index("<footer>")]))
+
+
 def decoded(uri):
     return np.asarray(Image.open(BytesIO(b64decode(uri.partition(",")[2]))).convert("RGBA"))
 
@@ -57,8 +68,17 @@ def test_the_page_has_the_numbers_and_no_identifier(report):
     assert f"{item['measurements']['drusen_volume_mm3']:.3f} mm³" in page
     assert "research use only" in page
     assert "12-month AUC" in page
-    for absent in ("MRN-4711", "Jane Doe", "may already have converted", "Trend:"):
+    for absent in (
+        "MRN-4711",
+        "Jane Doe",
+        "a.nrrd",
+        "folds:",
+        "may already have converted",
+        "Trend:",
+    ):
         assert absent not in page
+    assert page.index('class="cards"') < page.index('id="performance"')
+    assert not re.search(r"\b[a-z]+_[a-z]+\b", text_of(page))
 
 
 def test_the_notice_comes_first_and_then_a_conversion(report):
@@ -70,7 +90,7 @@ def test_the_notice_comes_first_and_then_a_conversion(report):
 def test_only_one_eyes_visits_make_a_trend_and_each_is_encoded_once(report, monkeypatch):
     calls, forward = [], Encoder.forward
     monkeypatch.setattr(Encoder, "forward", lambda *given: calls.append(1) or forward(*given))
-    page, _ = report({"a": visit(1, 8), "b": visit(2, 4), "c": visit(1, 0)})
+    page, _ = report({"a": visit(1, 8), "b": visit(2, 4), "c": visit(1, 0)}, "--ids")
     second, first = sorted(page.split('<section class="eye"')[1:], key=len)
     assert len(calls) == 3
     assert re.findall(r"\w\.nrrd", first)[:3] == ["a.nrrd", "c.nrrd", "a.nrrd"]
@@ -81,11 +101,14 @@ def test_only_one_eyes_visits_make_a_trend_and_each_is_encoded_once(report, monk
 
 
 def test_a_big_batch_ranks_eyes_by_their_latest_scan_and_keeps_their_trends(report, monkeypatch):
-    monkeypatch.setattr(risk_report, "MAX_SHOWN", 2)
-    monkeypatch.setattr(risk_report, "_SLICES_A_PAGE", 10)
+    monkeypatch.setattr(gallery, "MAX_SHOWN", 2)
+    monkeypatch.setattr(gallery, "_SLICES_A_PAGE", 10)
     visits = (1, 0), (1, 8), (2, 0), (2, 4), (3, 0), (3, 8)
-    page, items = report({f"s{n}-{month}": visit(n, month) for n, month in visits})
-    ranked = sorted(items[1::2], key=lambda item: -item["probability"]["18"])
+    page, items = report({f"s{n}-{month}": visit(n, month) for n, month in visits}, "--ids")
+    ranked = sorted(
+        items[1::2],
+        key=lambda item: (-GROUPS.index(item["risk_group"]), -item["probability"]["18"]),
+    )
     names = [item["scan"][-9:] for item in ranked]
     top, *sections = page.split('<section class="eye"')
     assert re.findall(r"s\d-\d\.nrrd", top.split("<details>")[0]) == names
@@ -132,7 +155,7 @@ def test_each_patient_has_a_page_that_prints_with_their_id_on_every_sheet(report
         MRN1=("../A/7", "2021-06-01"), MRN2=("../A/7", "2021-01-01"), MRN3=("B-8", "2021-01-01")
     )
     report(undated(1, 2, 3), *options, "--patient-pages", "pages")
-    plain, odd = sorted((tmp_path / "pages").iterdir())
+    plain, odd = sorted((tmp_path / "pages").glob("*.html"))
     assert plain.name == "patient-B-8.html"
     assert "A/7" not in re.sub(r"data:[^\"]+", "", plain.read_text())
     with open_page(odd) as page:
@@ -156,7 +179,8 @@ def test_an_eye_with_signs_leads_the_page_and_its_bscans_are_marked(report, monk
     dry = NeovascularSigns(0.1, False, ())
     monkeypatch.setattr(preparing, "find_signs", find_signs)
     for wet in "ab":
-        page, _ = report({n: visit(ord(n), 0, scanner="wet" * (n == wet) or None) for n in "ab"})
+        scans = {n: visit(ord(n), 0, scanner="wet" if n == wet else None) for n in "ab"}
+        page, _ = report(scans, "--ids")
         first = page.split('<section class="eye"')[1]
         assert f"{wet}.nrrd" in first
         assert "B-scans 3–4" in first
@@ -184,14 +208,15 @@ def test_a_page_is_written_when_every_scan_is_refused(report):
     ("method", "pooled"), [("interval", False), ("barlow", True), ("x3d", True)]
 )
 def test_the_caption_says_when_saliency_knows_only_bscans(report, monkeypatch, method, pooled):
-    gather = risk_report.Gallery.write_page
+    gather = gallery.Gallery.write_page
 
-    def gather_as_method(gallery, *arguments):
-        model = gallery.assessor.model
+    def gather_as_method(kept, *arguments):
+        model = kept.model
         model.card = model.card.model_copy(update={"method": method})
-        return gather(gallery, *arguments)
+        kept.input_labels = input_labels(model.card)
+        return gather(kept, *arguments)
 
-    monkeypatch.setattr(risk_report.Gallery, "write_page", gather_as_method)
+    monkeypatch.setattr(gallery.Gallery, "write_page", gather_as_method)
     page, _ = report({"a": visit(1, 0)})
     assert ("cannot say where in a B-scan" in page) == pooled
     assert "Morph-SSL" not in page
@@ -236,7 +261,7 @@ def test_every_eyes_risk_is_drawn_on_one_scale(monkeypatch, top):
 @pytest.mark.slow
 def test_the_viewer_works_in_a_browser_and_text_stays_text(report, tmp_path):
     scans = {HOSTILE: visit(1, 8, scanner=HOSTILE), "b": visit(1, 0), "c": visit(2, 0)}
-    report(scans, f"Jane Doe/{HOSTILE}.vol")
+    report(scans, f"Jane Doe/{HOSTILE}.vol", "--ids")
     with open_page(tmp_path / "eye.html") as page:
         assert f"{HOSTILE}.nrrd · {HOSTILE}" in page.inner_text(".eye:has(.trend) h2")
         assert f"{HOSTILE}.vol" in page.inner_text(".refusals")
@@ -256,12 +281,16 @@ def test_the_viewer_works_in_a_browser_and_text_stays_text(report, tmp_path):
         assert shown.get_attribute("data-name") == "17 of 17"
         page.keyboard.press("ArrowDown")
         assert shown.get_attribute("data-name") == "16 of 17"
+        swipe = {"pointerType": "touch", "buttons": 1, "clientY": 9999}
+        for event in ("pointerdown", "pointermove"):
+            viewer.locator(".front").dispatch_event(event, swipe)
+        assert shown.get_attribute("data-name") == "16 of 17"
         assert shown.locator(".heat").is_visible()
         viewer.locator("[type=checkbox]").uncheck()
         assert not shown.locator(".heat").is_visible()
 
         assert not page.is_visible(".earlier")
-        page.get_by_role("link", name="b.nrrd").click()
+        page.locator(".visits tr", has_text="b.nrrd").get_by_role("link").click()
         page.wait_for_selector(".earlier", timeout=5000)
 
         drusen = page.locator(".overview tbody td:last-child")
@@ -272,6 +301,11 @@ def test_the_viewer_works_in_a_browser_and_text_stays_text(report, tmp_path):
         check_on_phone(page)
         last_chance = page.locator(".overview th", has_text="By 18").bounding_box()
         assert last_chance["x"] + last_chance["width"] <= 390
+        assert drusen.first.is_visible()
+
+        page.emulate_media(color_scheme="dark")
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(23, 23, 23)"
+        assert shown.locator("img").first.evaluate("i => getComputedStyle(i).filter") == "none"
 
 
 def test_every_printed_sheet_has_the_banner(report, tmp_path):
@@ -280,4 +314,107 @@ def test_every_printed_sheet_has_the_banner(report, tmp_path):
         sheets = PdfReader(BytesIO(page.pdf())).pages
     assert len(sheets) >= 3
     for sheet in sheets:
-        assert "trained on simulated eyes" in " ".join(sheet.extract_text().split())
+        text = " ".join(sheet.extract_text().split())
+        assert "trained on simulated eyes" in text
+        assert not sheet.images or re.search(r"eye \(O[DS]\), \d+ \w+ 20", text)
+
+
+def test_a_refusal_names_no_file_but_its_own_and_that_only_on_request(report, tmp_path):
+    name = "Testerfield_Wilma_19400201"
+    (folder := tmp_path / "Jane Doe").mkdir()
+    with ZipFile(folder / f"{name}.zip", "w") as archive:
+        archive.writestr("Inner_4473.vol", b"HSF-OCT-103" + bytes(100))
+    (folder / f"{name}.txt").write_text("A letter")
+    Path("visits.csv").write_text(f"patient,eye,date,scan\n4473,OD,2019-01-02,Jane Doe/{name}.zip")
+    for options, place in (((), "Scan 1"), (("--visits", "visits.csv"), "Row 2")):
+        text = text_of(report({}, *options)[0])
+        assert place in text
+        assert not re.search("Testerfield|Wilma|1940|4473|Jane", text)
+        text = text_of(report({}, *options, "--ids")[0])
+        assert f"{place} · {name}.zip" in text
+        assert "Inner" not in text
+
+
+def test_converted_eyes_and_the_dead_are_set_apart_and_not_ranked(report, amdprog):
+    Path("visits.csv").write_text(
+        "patient,eye,date,scan,diagnosis,death_date\n"
+        "DRY,OD,2021-01-01,Jane Doe/MRN1.nrrd,iAMD,\n"
+        "WET,OD,2020-01-01,Jane Doe/MRN2.nrrd,iAMD,\n"
+        "WET,OD,2021-01-01,Jane Doe/MRN3.nrrd,nAMD,\n"
+        "LATER,OD,2021-01-01,Jane Doe/MRN4.nrrd,iAMD,\n"
+        "LATER,OD,2022-01-01,,nAMD,\n"
+        "DEAD,OD,2021-01-01,Jane Doe/MRN5.nrrd,iAMD,2021-05-05\n"
+    )
+    options = "--visits", "visits.csv"
+    page, _ = report(undated(1, 2, 3, 4, 5), *options, "--ids", flag_from=0.0)
+    top, *sections = page.split('<section class="eye"')
+    ranking, apart = (set(re.findall("<b>([A-Z]+)</b>", part)) for part in top.split('id="apart"'))
+    assert (ranking, apart) == ({"DRY"}, {"WET", "LATER", "DEAD"})
+    assert "An eye may already have converted" in top
+    latest = next(part for part in sections if "<b>WET</b>" in part).split("Trend:")[0]
+    assert "By month" not in latest
+    assert "The chance by month" not in latest
+
+    printed = amdprog("risk", *options, "--model=model").out
+    assert "%" not in next(line for line in printed.splitlines() if "WET OD 2021" in line)
+    assert "5 scans: 4 may have converted, 1 converted." in printed
+    assert "has died" in printed
+
+
+def test_training_scans_are_marked_and_a_missing_covariate_is_named(report, smoke_study):
+    card = Model.load(smoke_study / "models/model.safetensors").card
+    trained = read_table(smoke_study / "data/predictions/model.csv").iloc[0]
+    scan = f"{trained['patient']}-{trained['eye']}-{trained['date']:%Y-%m-%d}.nrrd"
+    page, items = report({"new": visit(1, 0)}, smoke_study / "data/simulated/scans" / scan)
+    assert [item["seen_in_training"] for item in items] == [False, True]
+    assert page.count("(trained on)") == page.count("was trained on this scan, so it is") == 1
+    assert card.describe_for([items[0]["inputs"]]) in text_of(page)
+    missing = re.search("missing for one scan or more: (.*)", text_of(page))[1]
+    assert card.covariate_names
+    assert all(input_labels(card)[name] in missing for name in card.covariate_names)
+
+
+def test_the_worklist_links_to_patients_pages_only_with_ids_and_spares_an_edited_one(
+    report, amdprog
+):
+    options = *listed(MRN1=("A-1", "2021-06-01"), MRN2=("B-8", "2021-01-01")), "--patient-pages=a b"
+    assert "A-1" not in re.sub(r"data:[^\"]+", "", report(undated(1, 2), *options)[0])
+    page, _ = report({}, *options, "--ids")
+    assert 'href="a%20b/patient-A-1.html"' in page
+    assert page.count('href="#all"') == 2
+    Path("a b/patient-B-8.html").write_text(edited := "Made by amdprog, and edited")
+    assert "would be lost" in amdprog("risk", *options, "--model=model").err
+    assert Path("a b/patient-B-8.html").read_text() == edited
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rounded_number_stays_on_its_side_of_every_cut_off(seed):
+    rng = np.random.default_rng(seed)
+    cuts = rng.random(2).round(2).tolist()
+    for value in (cuts[0] + rng.normal(size=200) * 10 ** rng.uniform(-6, -1, 200)).tolist():
+        shown = float(beside(value, cuts))
+        assert abs(shown - value) <= 0.005
+        assert [shown > cut for cut in cuts] == [value > cut for cut in cuts]
+
+
+def test_a_big_batch_prints_the_most_urgent_and_a_summary(smoke_study, capsys):
+    file = smoke_study / "models/model.safetensors"
+    (one,) = score(visit(1, 0), model=file)
+    scores = np.random.default_rng(0).permutation(np.linspace(0.001, 0.2511, 542)).tolist()
+    card = Model.load(file).card.model_copy(update={"group_cuts": (0.1, 0.25)})
+    risks = [
+        replace(
+            one,
+            scan=f"s{n}.vol",
+            risk_score=p,
+            risk_group=str(risk_group(p, card.group_cuts)),
+            curve=(0, p),
+        )
+        for n, p in enumerate(scores)
+    ]
+    print_risks(risks, card)
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) < 70
+    assert re.findall(r"s(\d+)\.vol", printed) == [str(n) for n in np.argsort(scores)[::-1][:20]]
+    assert re.search(r"0\.251 +high", printed)
+    assert "542 scans: 3 high, 324 moderate, 215 low." in printed

@@ -1,11 +1,12 @@
 """The finished results that a risk page shows."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from amdprog.predict.results import MAY_HAVE_CONVERTED, Refusal, Risk
+from amdprog.predict.results import CONVERTED, MAY_HAVE_CONVERTED, Refusal, Risk
+from amdprog.reporting.risk.ranking import GROUP_ORDER, Urgency, urgency
 from amdprog.reporting.risk.viewer import Viewer
 
 if TYPE_CHECKING:
@@ -22,40 +23,42 @@ class Details:
     simulated: bool
 
 
+@dataclass(frozen=True)
+class Label:
+    """`place` is such as "Row 16". A `file` may be named after the patient, as an ID is."""
+
+    place: str
+    file: str
+
+
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """`label` is the scan's name on the page, and `spread` the folds' range by month."""
+    """`spread` has, by month, the lowest and the highest of the fold models' chances."""
 
-    label: str
+    label: Label
     risk: Risk
     spread: dict[float, tuple[float, float]]
     details: Details | None = None
-    converted_later: bool = False
 
     @property
     def flagged(self) -> bool:
         return self.risk.neovascular_signs.flagged
 
     @property
-    def converted(self) -> bool:
+    def may_have_converted(self) -> bool:
         return self.risk.risk_group == MAY_HAVE_CONVERTED
-
-    @property
-    def urgency(self) -> tuple[bool, bool, float]:
-        return self.flagged, self.converted, max(self.risk.curve, default=0)
 
 
 @dataclass(frozen=True)
 class Unscored:
-    """`reason` is the refusal's error without any path."""
-
-    label: str
+    label: Label
     refusal: Refusal
-    reason: str
 
     @property
-    def flagged(self) -> bool:
-        return self.refusal.neovascular_signs is not None
+    def alarming(self) -> bool:
+        """Whether it shows signs of neovascular AMD that are news, and can still be treated."""
+        known = self.refusal.risk_group == CONVERTED or self.refusal.died
+        return self.refusal.neovascular_signs is not None and not known
 
 
 @dataclass(frozen=True)
@@ -87,11 +90,27 @@ class FollowedEye:
 
     @property
     def newer_signs(self) -> bool:
-        return any(one.flagged for one in self.newer_unscored)
+        return any(one.alarming for one in self.newer_unscored)
 
     @property
-    def urgency(self) -> tuple[bool, bool, float]:
-        return (True, True, 0) if self.newer_signs else self.latest.urgency
+    def may_have_converted(self) -> bool:
+        return self.newer_signs or self.latest.may_have_converted
+
+    @property
+    def not_ranked(self) -> str | None:
+        """Why the eye needs no forecast, if so."""
+        risk, reasons = self.latest.risk, []
+        if risk.table_row and risk.table_row.event_date:
+            when = "by the day of" if risk.converted else "after"
+            reasons.append(f"The table shows that this eye converted {when} this scan.")
+        if risk.died:
+            reasons.append("The patient has died.")
+        return " ".join(reasons) or None
+
+    @property
+    def urgency(self) -> tuple[bool, Urgency]:
+        with_signs = True, GROUP_ORDER.index(MAY_HAVE_CONVERTED), 0
+        return not self.not_ranked, with_signs if self.newer_signs else urgency(self.latest.risk)
 
 
 @dataclass(frozen=True)
@@ -99,11 +118,13 @@ class RiskReport:
     """
     Attributes:
         eyes: The most urgent first.
-        passed_over: For each kind of other file, a label and the reason.
+        passed_over: For each kind of other file, the first one's name, the count and the reason.
         simulated: Whether the model or any scan is.
         from_table: Whether a visits table said who is who.
-        ids: Whether the page shows patient IDs.
+        ids: Whether the page shows patient IDs and the names of files.
+        input_labels: The plain name of each of the model's inputs and covariates.
         patient: Whose page it is, if it is for filing.
+        patient_links: By ID, the address of each patient's own page.
     """
 
     card: "Card"
@@ -114,4 +135,6 @@ class RiskReport:
     simulated: bool
     from_table: bool
     ids: bool
+    input_labels: Mapping[str, str]
     patient: str | None = None
+    patient_links: Mapping[str, str] = field(default_factory=dict)

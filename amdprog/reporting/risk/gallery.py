@@ -1,9 +1,10 @@
 """Gathering what the risk pages show, scan by scan."""
 
 import datetime
+import os
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,10 +12,10 @@ from io import SEEK_END
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Self
+from urllib.parse import quote
 
 import numpy as np
 
-from amdprog.errors import InputError
 from amdprog.predict.results import Refusal, Risk, short_names
 from amdprog.predict.same_eye import EyeView, group_by_eye
 from amdprog.preprocessing.named_scan import NamedScan
@@ -22,9 +23,9 @@ from amdprog.preprocessing.prepare import PreparedScan, prepare, required
 from amdprog.preprocessing.segmentation import StoredSegmentation
 from amdprog.preprocessing.selection import Selection
 from amdprog.progress import progress
-from amdprog.reporting.pages import refuse_replacing_page
 from amdprog.reporting.risk.page import patient_page_name, write_risk_page
-from amdprog.reporting.risk.report import Details, FollowedEye, RiskReport, Scored, Unscored
+from amdprog.reporting.risk.ranking import urgency
+from amdprog.reporting.risk.report import Details, FollowedEye, Label, RiskReport, Scored, Unscored
 from amdprog.reporting.risk.viewer import Viewer
 from amdprog.retina.prepare import as_horizontal
 
@@ -37,8 +38,6 @@ if TYPE_CHECKING:
 # These bound a page's size and the memory, however many scans there are.
 MAX_SHOWN = 30
 _SLICES_A_PAGE = 600
-# A shorter one would also match the numbers in a message.
-_SHORTEST_HIDDEN_ID = 5
 
 
 @dataclass
@@ -51,6 +50,7 @@ class Gallery:
 
     model: "Model"
     selection: Selection
+    input_labels: Mapping[str, str]
     _scored: dict[Scored, tuple[NamedScan, int]] = field(default_factory=dict)
     _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
@@ -65,8 +65,7 @@ class Gallery:
 
     def add(self, assessed: "Assessment | Refusal") -> Risk | Refusal:
         if isinstance(assessed, Refusal):
-            self._unscored.append(Unscored(self._label(assessed), assessed, _reason(assessed)))
-            self._unscored.sort(key=lambda one: one.refusal.row or 0)
+            self._unscored.append(Unscored(self._label(assessed), assessed))
             return assessed
         risk, prepared, scans = assessed.risk, assessed.prepared, len(self.selection.scans)
         details = view = None
@@ -78,28 +77,30 @@ class Gallery:
         offset = self._segmentations.seek(0, SEEK_END)
         if scans > MAX_SHOWN:
             pickle.dump(StoredSegmentation.of(prepared.retina), self._segmentations)
-        row = prepared.named.row
-        later = bool(row and row.event_date and not row.converted)
-        scored = Scored(self._label(risk), risk, assessed.spread, details, converted_later=later)
+        scored = Scored(self._label(risk), risk, assessed.spread, details)
         self._scored[scored] = prepared.named, offset
         self._views.append(view)
         self._any_simulated |= prepared.retina.scan.simulated
         return risk
 
-    def write_page(self, path: Path, ids: bool) -> None:
+    def write_page(self, path: Path, ids: bool, patient_pages: Path | None = None) -> None:
+        """The names of `patient_pages` hold IDs, so it links to them only with `ids`."""
         eyes = self._eyes
         if len(self.selection.scans) > MAX_SHOWN:
             first = eyes[:MAX_SHOWN]
             drawn = progress(first, "Drawing scans", len(first))
             eyes = [*(self._with_picture(eye, len(first)) for eye in drawn), *eyes[MAX_SHOWN:]]
         others = [(self._names[str(e.path)], e.count, e.reason) for e in self.selection.passed_over]
-        write_risk_page(path, replace(self._report(eyes, self._unscored, ids), passed_over=others))
+        report = replace(self._report(eyes, self._unscored, ids), passed_over=others)
+        if ids and patient_pages:
+            folder = _address(patient_pages, path.parent)
+            links = {one: f"{folder}/{patient_page_name(one)}" for one in self._patients}
+            report = replace(report, patient_links=links)
+        write_risk_page(path, report)
 
-    def check_patient_pages(self, folder: Path) -> None:
-        if folder.is_file():
-            raise InputError(f"{folder}: it is a file. Name a folder for --patient-pages.")
-        for patient in self._patients:
-            refuse_replacing_page(folder / patient_page_name(patient))
+    @property
+    def patient_page_names(self) -> list[str]:
+        return [patient_page_name(patient) for patient in self._patients]
 
     def write_patient_pages(self, folder: Path) -> int:
         """Each shows the latest scan of each eye in full, and lists the others."""
@@ -126,9 +127,11 @@ class Gallery:
             [*scans, *(Refusal(str(e.path), "") for e in self.selection.passed_over)]
         )
 
-    def _label(self, result: Risk | Refusal) -> str:
-        """A table's paths are not shown, as they often hold the patient's ID."""
-        return f"Row {result.row}" if result.row else self._names[result.name]
+    def _label(self, result: Risk | Refusal) -> Label:
+        """Without a table, results come in the order in which they are printed."""
+        number = len(self._scored) + len(self._unscored) + 1
+        place = f"Row {result.row}" if result.row else f"Scan {number}"
+        return Label(place, self._names[result.name])
 
     @cached_property
     def _eyes(self) -> list[FollowedEye]:
@@ -189,18 +192,27 @@ class Gallery:
         model = self.model
         simulated = model.card.trained_on == "simulated" or self._any_simulated
         threshold = model.scoring.converted_from
+        by_row = sorted(unscored, key=lambda one: one.refusal.row or 0)
         return RiskReport(
-            model.card, threshold, eyes, unscored, (), simulated, self._from_table, ids
+            model.card,
+            threshold,
+            eyes,
+            by_row,
+            (),
+            simulated,
+            self._from_table,
+            ids,
+            self.input_labels,
         )
 
 
-def _reason(refusal: Refusal) -> str:
-    reason = refusal.cause
-    if refusal.patient and len(refusal.patient) >= _SHORTEST_HIDDEN_ID:
-        reason = reason.replace(refusal.patient, "…")
-    return reason
+def _address(folder: Path, start: Path) -> str:
+    """Relative, so that the pages can be moved together, unless they are on different drives."""
+    if folder.resolve().anchor != start.resolve().anchor:
+        return folder.resolve().as_uri()
+    return quote(os.fsencode(Path(os.path.relpath(folder, start)).as_posix()))
 
 
 def _by_date(visits: Iterable[Scored]) -> list[Scored]:
     """Of one day's scans, the most urgent counts as the latest."""
-    return sorted(visits, key=lambda one: (one.risk.date or datetime.date.min, one.urgency))
+    return sorted(visits, key=lambda one: (one.risk.date or datetime.date.min, urgency(one.risk)))

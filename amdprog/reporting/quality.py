@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.dataset.worst_scans import WorstScans
 from amdprog.params import CropParams
+from amdprog.preprocessing.worst_scans import WorstScans
 from amdprog.reporting.pages import write_html
 from amdprog.reporting.panels import (
     COLOURS,
@@ -34,7 +34,7 @@ _BSCAN_ASPECT = 1.5
 
 def write_quality_page(path: Path, scans: WorstScans) -> None:
     context = vars(scans) | {"colours": COLOURS, "min_alignment": MIN_SCORE}
-    write_html(path, "reporting/quality/page.html", **context)
+    write_html(path, "reporting/quality.html", **context)
 
 
 def draw_scan(

@@ -1,1 +1,0 @@
-"""The page that shows a cohort's worst scans."""
