@@ -268,9 +268,13 @@ def _ways_to_mark(column: pd.Series, eyes: pd.Series, dated: pd.Series) -> Itera
     if meanings.nunique() > _FEW_VALUES:
         return
     of_converted = meanings[eyes[column.index].map(dated).astype(bool)]
-    yield from (meanings == meaning for meaning in sorted(set(of_converted) - {""}))
-    if dated.sum() >= _FEW_VALUES:  # With fewer, it may be a column of rare remarks.
+    marks = set(of_converted) - {""}
+    if dated.sum() >= _FEW_VALUES:
         yield ~meanings.isin(["", "no"])
+    elif "no" not in set(meanings):
+        # With so few eyes, a measurement or a remark is too often filled in by chance.
+        marks.discard("a number")
+    yield from (meanings == mark for mark in sorted(marks))
 
 
 def _meaning(cell: str) -> str:

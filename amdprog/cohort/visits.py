@@ -120,9 +120,11 @@ def _refuse_unplaced(
     findings = Findings()
     rows = _parse_cells(path, sheet.loc[:, sheet.columns.isin(_OF_A_SCAN)], settings, findings)
     report_half_spacing(rows[listed], findings)
-    # An unknown date order is reported at its first row, which may have no scan.
-    moot = set(rows.index[~listed & rows["patient"].notna()])
-    moot = moot if rows.loc[listed, "date"].notna().all() else set()
+    # A row with no scan matters here if it has a grade but no patient, or if it is the one at which
+    # an unknown date order is reported.
+    grades = sheet.reindex(columns=["diagnosis", *OUTCOME_DATES], fill_value="")
+    harmless = rows["patient"].notna() | grades.map(cells.is_blank).all(axis="columns")
+    moot = set(rows.index[~listed & harmless & rows.loc[listed, "date"].notna().all()])
     refuse(path, [problem for problem in findings.in_order() if problem.row not in moot])
     if not listed.any():
         raise InputError(f"{path}: no row names a scan. Fill in the column `scan`.")

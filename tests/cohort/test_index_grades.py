@@ -200,3 +200,9 @@ def test_a_fellow_eye_s_conversion_is_kept_in_whatever_column(clinic, lines):
     clinic.index()
     assert clinic.rows("eye date") == ["OD 2020-01-15", "OS 2019-05-01"]
     assert read_visits(clinic.table, TableParams()).loc[0, "fellow_eye"] == "nAMD"
+
+
+def test_a_missing_measurement_is_no_sign_of_a_conversion(clinic):
+    clinic.scan("A/OD/20200115")
+    clinic.grade("patient,eye,conversion_date,bmi", "A,OD,,24", "B,OD,2021-01-01,31", "C,OD,,")
+    assert join.AMBIGUOUS not in clinic.index().lists

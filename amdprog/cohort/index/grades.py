@@ -223,7 +223,7 @@ def _columns_to_copy(
     ours = [name for name in sheet if name in _OF_THE_SCANS]
     stale = [name for name in unwanted if name in wanted.in_table]
     for names, note in (
-        (unwanted, "Columns that are not copied, unless you name them with --keep"),
+        (unwanted, "Columns that are not copied. To copy a covariate, name it with --keep"),
         (ours, "Columns left out, as index fills them"),
         (stale, "Delete these columns from the table, as they may identify a patient"),
     ):

@@ -87,7 +87,7 @@ def join_grades(
     if grades.per_eye and LAST_GRADED not in grades.columns:
         report.notes.append(
             f"{grades.path.name}: A graded eye with no conversion_date is taken as iAMD in all its "
-            f"scans. If a column has its last graded visit, name it with --column {LAST_GRADED}=NAME."
+            "scans. If a column has its last graded visit, name it with --column last_graded=NAME."
         )
     return rows
 
