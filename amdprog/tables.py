@@ -1,25 +1,23 @@
 """The CSV files that amdprog writes, in which a user's text never becomes a spreadsheet formula."""
 
-import csv
 import re
-from collections.abc import Sequence
 from io import IOBase
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from amdprog.errors import InputError, printable
+from amdprog.errors import printable
 from amdprog.files import atomic
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Row = dict[str, Any]
+"""A row of a table by column, with None for each blank."""
 # Before the name of each column that `data.covariates` names.
 COVARIATE = "covariate:"
 
 # The apostrophe is escaped too, so that reading can always strip one.
 _NEEDS_ESCAPE = re.compile(r"[=+\-@\t\r']")
-_CHANCE = re.compile(r"(p|forecast)_[\d.]+m")
 _TEXT_COLUMNS = (
     *("patient", "sex", "site", "scanner", "make", "fellow_eye"),
     *("scan", "layers", "series", "hash", "key"),
@@ -29,23 +27,6 @@ _TEXT_COLUMNS = (
 def write_table(path: Path, table: "DataFrame") -> None:
     with atomic(path) as scratch:
         table.map(_escape).to_csv(scratch, index=False, lineterminator="\n")
-
-
-def refuse_replacing(path: Path, ours: Sequence[str]) -> None:
-    """Refuse a file that is not an earlier table of this kind, or to which a column was added.
-
-    `ours` are the columns that such a table may have, besides chances such as `p_12m`.
-    """
-    if not path.is_file() or not path.stat().st_size:
-        return
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        header, *rows = csv.reader(file)
-    if header[:3] != list(ours[:3]):
-        raise InputError(f"{path}: it exists, and is not such a table. Name another file.")
-    added = [name for name in header if name not in ours and not _CHANCE.fullmatch(name)]
-    if added or any(len(row) > len(header) for row in rows):
-        column = f"the column {added[0]!r}" if added else "a column"
-        raise InputError(f"{path}: {column} was added to it and would be lost. Name another file.")
 
 
 def read_table(path: Path | IO[bytes]) -> "DataFrame":

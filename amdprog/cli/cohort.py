@@ -185,7 +185,7 @@ def _for_dvc(path: Path, report: "CohortReport", study: "Study | None") -> "list
     if study and path.resolve() == (study.root / study.params.data.visits).resolve():
         from amdprog.cohort.problems import Problem
         from amdprog.cohort.watched import dvc_problems
-        from amdprog.dataset.visit_scan import with_relative_paths
+        from amdprog.preprocessing.study_data import with_relative_paths
 
         try:
             with_relative_paths(report.visits, study)

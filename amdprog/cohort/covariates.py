@@ -1,4 +1,4 @@
-"""The columns beyond our own: which may be covariates, and their values in one spelling."""
+"""The columns beyond our own: covariates, and those that identify people or mark conversions."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,6 +76,57 @@ def find_covariates(
     return found
 
 
+def _why_not(name: str, column: str, filled: list[str], ours: Sequence[str]) -> str | None:
+    if column in _OUR_OWN:
+        return None
+    spellings = {snake_case(name), snake_case(column)}
+    if any(_OUTCOME.fullmatch(s) and not _OF_THE_OTHER_EYE.search(s) for s in spellings):
+        return "it gives the outcome away"
+    if any(identifies(s, filled) for s in spellings):
+        return "it identifies a person or a site, and would be stored in the model"
+    # Five digits may be Excel's number for a day, but are more often a quantity.
+    dates = sum(bool(readings_of(c)) and (len(c) == 8 or not cells.is_number(c)) for c in filled)
+    if 2 * dates > len(filled) or any(map(_DATE.fullmatch, spellings)):
+        return "it holds dates, which may lie after the visit"
+    return "it is not a clinical fact" if column in ours else None
+
+
+def identifies(name: str, values: Iterable[str] = ()) -> bool:
+    """Whether a column, named in snake case, seems to identify a person or a site."""
+    return bool(_IDENTIFIER.fullmatch(name)) or is_personal(name, values)
+
+
+def is_personal(name: str, values: Iterable[str] = ()) -> bool:
+    """Whether a column, named in snake case, may hold names, birth dates or addresses."""
+    early = [bool(_LONG_AGO.match(cell)) for cell in values if cell]
+    by_name = _PERSONAL.search(name) and not _OF_A_THING.fullmatch(name)
+    return bool(by_name) or 2 * sum(early) > len(early)
+
+
+def with_covariates(
+    rows: pd.DataFrame, sheet: pd.DataFrame, columns: dict[str, str], findings: Findings
+) -> pd.DataFrame:
+    """Add a column for each covariate. A blank takes the eye's latest earlier value."""
+    in_order = rows.dropna(subset=["patient", "eye", "date"]).sort_values("date", kind="stable")
+    added = {}
+    for name, column in columns.items():
+        if column == "age":
+            values = _ages(in_order).map(_spell, na_action="ignore")
+        elif column == "sex":
+            known = in_order["sex"].mask(in_order["sex"].map(cells.is_unknown_sex))
+            values = known.groupby(in_order["patient"]).transform("first")
+        elif column in sheet:
+            values = _carried_forward(parse_covariate(sheet[column], findings), in_order)
+            _report_free_text(name, values, in_order["patient"], findings)
+            if column == "fellow_eye":
+                values = _with_derived(values, rows[column])
+        else:
+            values = rows[column]
+        values = values.reindex(rows.index).astype(object)
+        added[COVARIATE + name] = values.where(values.notna(), None)
+    return rows.assign(**added)
+
+
 def parse_covariate(column: pd.Series, findings: Findings) -> pd.Series:
     """Numbers as `float` reads them, and words in lower case. A blank or refused cell is NaN."""
     column = cells.without_formula_errors(column, findings).map(lambda c: " ".join(c.split()))
@@ -92,6 +143,22 @@ def parse_covariate(column: pd.Series, findings: Findings) -> pd.Series:
     none = (column.str.casefold() == "none") & (len(filled) > 0)
     values = cells.parse_column(column, _word, findings).mask(none, "none")
     return _without_missing_codes(values.rename(column.name), findings)
+
+
+def _yes_or_no(cell: str) -> str | None:
+    with suppress(ValueError):
+        return cells.yes_or_no(cell)
+    return None
+
+
+def _word(cell: str) -> str:
+    # Beside other words, 1 and x may be categories of their own.
+    word = cell.casefold()
+    return (word.isalpha() and word != "x" and _yes_or_no(word)) or word
+
+
+def _spell(number: float) -> str:
+    return f"{number:.15g}"
 
 
 def _without_missing_codes(values: pd.Series, findings: Findings) -> pd.Series:
@@ -130,62 +197,6 @@ def _is_far(value: float, others: list[float]) -> bool:
     return apart and (abs(value) > 1.5 * size or value < 0 < low - 1)
 
 
-def fellow_eye_level(word: str) -> str:
-    """The stage that a grade stands for, as for a derived fellow eye. Any other word stays."""
-    with suppress(ValueError):
-        grade = cells.diagnosis(word)
-        return grade if grade in STAGES else "dry"
-    return word
-
-
-def _with_derived(typed: pd.Series, derived: pd.Series) -> pd.Series:
-    """A column `fellow_eye` of grades, with what the other eye's rows add. The worse counts."""
-    typed = typed.reindex(derived.index).map(fellow_eye_level, na_action="ignore").astype(object)
-    if typed.notna().any() and not typed.isin(STAGES).any():
-        return typed  # The user's own coding, such as yes and no.
-    rank = {stage: number for number, stage in enumerate(STAGES)}
-    return typed.mask(typed.isna() | (derived.map(rank) > typed.map(rank)), derived)
-
-
-def with_covariates(
-    rows: pd.DataFrame, sheet: pd.DataFrame, columns: dict[str, str], findings: Findings
-) -> pd.DataFrame:
-    """Add a column for each covariate. A blank takes the eye's latest earlier value."""
-    in_order = rows.dropna(subset=["patient", "eye", "date"]).sort_values("date", kind="stable")
-    added = {}
-    for name, column in columns.items():
-        if column == "age":
-            values = _ages(in_order).map(_spell, na_action="ignore")
-        elif column == "sex":
-            known = in_order["sex"].mask(in_order["sex"].map(cells.is_unknown_sex))
-            values = known.groupby(in_order["patient"]).transform("first")
-        elif column in sheet:
-            values = _carried_forward(parse_covariate(sheet[column], findings), in_order)
-            _report_free_text(name, values, in_order["patient"], findings)
-            if column == "fellow_eye":
-                values = _with_derived(values, rows[column])
-        else:
-            values = rows[column]
-        values = values.reindex(rows.index).astype(object)
-        added[COVARIATE + name] = values.where(values.notna(), None)
-    return rows.assign(**added)
-
-
-def _why_not(name: str, column: str, filled: list[str], ours: Sequence[str]) -> str | None:
-    if column in _OUR_OWN:
-        return None
-    spellings = {snake_case(name), snake_case(column)}
-    if any(_OUTCOME.fullmatch(s) and not _OF_THE_OTHER_EYE.search(s) for s in spellings):
-        return "it gives the outcome away"
-    if any(identifies(s, filled) for s in spellings):
-        return "it identifies a person or a site, and would be stored in the model"
-    # Five digits may be Excel's number for a day, but are more often a quantity.
-    dates = sum(bool(readings_of(c)) and (len(c) == 8 or not cells.is_number(c)) for c in filled)
-    if 2 * dates > len(filled) or any(map(_DATE.fullmatch, spellings)):
-        return "it holds dates, which may lie after the visit"
-    return "it is not a clinical fact" if column in ours else None
-
-
 def _report_free_text(
     name: str, values: pd.Series, patients: pd.Series, findings: Findings
 ) -> None:
@@ -211,32 +222,21 @@ def _ages(in_order: pd.DataFrame) -> pd.Series:
     return in_order["age"].fillna((years - born).round(1))
 
 
-def _yes_or_no(cell: str) -> str | None:
+def _with_derived(typed: pd.Series, derived: pd.Series) -> pd.Series:
+    """A column `fellow_eye` of grades, with what the other eye's rows add. The worse counts."""
+    typed = typed.reindex(derived.index).map(fellow_eye_level, na_action="ignore").astype(object)
+    if typed.notna().any() and not typed.isin(STAGES).any():
+        return typed  # The user's own coding, such as yes and no.
+    rank = {stage: number for number, stage in enumerate(STAGES)}
+    return typed.mask(typed.isna() | (derived.map(rank) > typed.map(rank)), derived)
+
+
+def fellow_eye_level(word: str) -> str:
+    """The stage that a grade stands for, as for a derived fellow eye. Any other word stays."""
     with suppress(ValueError):
-        return cells.yes_or_no(cell)
-    return None
-
-
-def _word(cell: str) -> str:
-    # Beside other words, 1 and x may be categories of their own.
-    word = cell.casefold()
-    return (word.isalpha() and word != "x" and _yes_or_no(word)) or word
-
-
-def _spell(number: float) -> str:
-    return f"{number:.15g}"
-
-
-def is_personal(name: str, values: Iterable[str] = ()) -> bool:
-    """Whether a column, named in snake case, may hold names, birth dates or addresses."""
-    early = [bool(_LONG_AGO.match(cell)) for cell in values if cell]
-    by_name = _PERSONAL.search(name) and not _OF_A_THING.fullmatch(name)
-    return bool(by_name) or 2 * sum(early) > len(early)
-
-
-def identifies(name: str, values: Iterable[str] = ()) -> bool:
-    """Whether a column, named in snake case, seems to identify a person or a site."""
-    return bool(_IDENTIFIER.fullmatch(name)) or is_personal(name, values)
+        grade = cells.diagnosis(word)
+        return grade if grade in STAGES else "dry"
+    return word
 
 
 def undated_conversions(unread: pd.DataFrame, eyes: pd.Series, dated: pd.Series) -> dict[int, str]:

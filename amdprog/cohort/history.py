@@ -68,10 +68,6 @@ class History:
         return max(self.free_days, default=-np.inf)
 
 
-def day_numbers(dates: pd.Series) -> pd.Series:
-    return (dates - pd.Timestamp(0)).dt.days.astype(float)
-
-
 def visits_by_eye(rows: pd.DataFrame) -> dict[tuple[str, str], Visits]:
     """`rows` are indexed by their row in the sheet. Those with a blank key are passed over."""
     rows = rows.dropna(subset=KEYS).sort_values("date", kind="stable")
@@ -81,6 +77,10 @@ def visits_by_eye(rows: pd.DataFrame) -> dict[tuple[str, str], Visits]:
     for patient, eye, *cells in table.astype(object).where(table.notna(), None).to_numpy():
         eyes.setdefault((patient, eye), []).append(Visit(*cells))
     return eyes
+
+
+def day_numbers(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0)).dt.days.astype(float)
 
 
 def history_of(visits: Visits, event: Event, settings: TableParams, findings: Findings) -> History:
@@ -100,88 +100,6 @@ def history_of(visits: Visits, event: Event, settings: TableParams, findings: Fi
         ]
         return _with_conversion_visit(history, near, np.inf, np.inf)
     return History(history.free_days, np.inf, end) if event == "GA" else history
-
-
-def as_known_before(history: History, day: float, visits: Visits, *, per_eye: bool) -> History:
-    """Censor at the last graded visit before `day`.
-
-    Args:
-        per_eye: The sheet gives the end of follow-up in place of the visits up to it. An eye that
-            was followed past `day` is then censored on the day before.
-    """
-    if history.end < day:
-        return history
-    free_days = _before(history.free_days, day)
-    given = _given(visits, LAST_GRADED)
-    if per_eye and free_days and day <= min(given, default=history.conversion) < np.inf:
-        free_days += (day - 1,)
-    return History(free_days, np.inf, day - 1)
-
-
-def from_intermediate_amd(history: History, visits: Visits) -> History:
-    """An eye with early or no AMD enters at its first worse grade. Without one it is ungraded."""
-    graded = [v for v in visits if v.diagnosis and v.date <= history.end]
-    if not graded or graded[0].diagnosis not in MILDER:
-        return history
-    entry = min([history.conversion, *(v.date for v in graded if v.diagnosis not in MILDER)])
-    return replace(history, entry=entry) if entry < np.inf else replace(history, free_days=())
-
-
-def stages_of(visits: Visits, settings: TableParams, *, whole_eyes: bool = False) -> Stages:
-    """When the eye is first known to have had each stage.
-
-    Args:
-        whole_eyes: The sheet grades whole eyes, so each visit of a graded eye counts as graded.
-    """
-    graded = [visit.date for visit in visits if visit.diagnosis]
-    if whole_eyes and _is_graded(visits):
-        graded.append(visits[0].date)
-    namd = [visit.date for visit in visits if visit.diagnosis == "nAMD"]
-    namd += _given(visits, "conversion_date")
-    if settings.injection_without_namd != "censored":
-        namd += _given(visits, "first_injection")
-    atrophy = [visit.date for visit in visits if visit.diagnosis == "GA"]
-    days = graded, atrophy, namd
-    return {stage: min(own, default=np.inf) for stage, own in zip(STAGES, days, strict=True)}
-
-
-def fellow_eye(rows: pd.DataFrame, settings: TableParams, *, has_graded_column: bool) -> pd.Series:
-    """For each row, the stage that the other eye had reached by that day, or None.
-
-    Visits with no diagnosis count as dry for all graded eyes of a sheet, or for none. Otherwise
-    "dry" or a blank would tell the model whether the other eye is going to convert.
-    """
-    by_visit = (rows["diagnosis"].dropna() != "nAMD").any()
-    by_eye = rows["graded"].eq("yes").any() or rows[LAST_GRADED].notna().any()
-    whole_eyes = bool(by_eye or (has_graded_column and not by_visit))
-    stages = {
-        (patient, OTHER_EYE[eye]): stages_of(visits, settings, whole_eyes=whole_eyes)
-        for (patient, eye), visits in visits_by_eye(rows).items()
-    }
-    reached = [
-        [stage for stage, since in stages.get((patient, eye), {}).items() if since <= day]
-        for patient, eye, day in zip(
-            rows["patient"], rows["eye"], day_numbers(rows["date"]), strict=True
-        )
-    ]
-    return pd.Series([own[-1] if own else None for own in reached], rows.index, dtype=object)
-
-
-def _is_graded(visits: Visits) -> bool:
-    """Whether anything shows that the eye was graded at its first visit or later."""
-    if "no" in _given(visits, "graded"):
-        return False
-    if last := _given(visits, LAST_GRADED):
-        return bool(visits[0].date <= last[0])
-    return any(_given(visits, name) for name in ("graded", "diagnosis", *EYE_DATES))
-
-
-def _given(visits: Visits, column: str) -> list[Any]:
-    return [value for visit in visits if (value := getattr(visit, column)) is not None]
-
-
-def _before(days: tuple[float, ...], end: float) -> tuple[float, ...]:
-    return tuple(day for day in days if day < end)
 
 
 def _until_namd(visits: Visits, settings: TableParams, findings: Findings) -> History:
@@ -268,6 +186,80 @@ def _with_conversion_visit(
     )
 
 
+def as_known_before(history: History, day: float, visits: Visits, *, per_eye: bool) -> History:
+    """Censor at the last graded visit before `day`.
+
+    Args:
+        per_eye: The sheet gives the end of follow-up in place of the visits up to it. An eye that
+            was followed past `day` is then censored on the day before.
+    """
+    if history.end < day:
+        return history
+    free_days = _before(history.free_days, day)
+    given = _given(visits, LAST_GRADED)
+    if per_eye and free_days and day <= min(given, default=history.conversion) < np.inf:
+        free_days += (day - 1,)
+    return History(free_days, np.inf, day - 1)
+
+
+def from_intermediate_amd(history: History, visits: Visits) -> History:
+    """An eye with early or no AMD enters at its first worse grade. Without one it is ungraded."""
+    graded = [v for v in visits if v.diagnosis and v.date <= history.end]
+    if not graded or graded[0].diagnosis not in MILDER:
+        return history
+    entry = min([history.conversion, *(v.date for v in graded if v.diagnosis not in MILDER)])
+    return replace(history, entry=entry) if entry < np.inf else replace(history, free_days=())
+
+
+def fellow_eye(rows: pd.DataFrame, settings: TableParams, *, has_graded_column: bool) -> pd.Series:
+    """For each row, the stage that the other eye had reached by that day, or None.
+
+    Visits with no diagnosis count as dry for all graded eyes of a sheet, or for none. Otherwise
+    "dry" or a blank would tell the model whether the other eye is going to convert.
+    """
+    by_visit = (rows["diagnosis"].dropna() != "nAMD").any()
+    by_eye = rows["graded"].eq("yes").any() or rows[LAST_GRADED].notna().any()
+    whole_eyes = bool(by_eye or (has_graded_column and not by_visit))
+    stages = {
+        (patient, OTHER_EYE[eye]): stages_of(visits, settings, whole_eyes=whole_eyes)
+        for (patient, eye), visits in visits_by_eye(rows).items()
+    }
+    reached = [
+        [stage for stage, since in stages.get((patient, eye), {}).items() if since <= day]
+        for patient, eye, day in zip(
+            rows["patient"], rows["eye"], day_numbers(rows["date"]), strict=True
+        )
+    ]
+    return pd.Series([own[-1] if own else None for own in reached], rows.index, dtype=object)
+
+
+def stages_of(visits: Visits, settings: TableParams, *, whole_eyes: bool = False) -> Stages:
+    """When the eye is first known to have had each stage.
+
+    Args:
+        whole_eyes: The sheet grades whole eyes, so each visit of a graded eye counts as graded.
+    """
+    graded = [visit.date for visit in visits if visit.diagnosis]
+    if whole_eyes and _is_graded(visits):
+        graded.append(visits[0].date)
+    namd = [visit.date for visit in visits if visit.diagnosis == "nAMD"]
+    namd += _given(visits, "conversion_date")
+    if settings.injection_without_namd != "censored":
+        namd += _given(visits, "first_injection")
+    atrophy = [visit.date for visit in visits if visit.diagnosis == "GA"]
+    days = graded, atrophy, namd
+    return {stage: min(own, default=np.inf) for stage, own in zip(STAGES, days, strict=True)}
+
+
+def _is_graded(visits: Visits) -> bool:
+    """Whether anything shows that the eye was graded at its first visit or later."""
+    if "no" in _given(visits, "graded"):
+        return False
+    if last := _given(visits, LAST_GRADED):
+        return bool(visits[0].date <= last[0])
+    return any(_given(visits, name) for name in ("graded", "diagnosis", *EYE_DATES))
+
+
 def _one_value(
     visits: Visits, column: str, findings: Findings, default: Any
 ) -> tuple[int | None, Any]:
@@ -279,3 +271,11 @@ def _one_value(
                 row, f"{column} differs from row {given[0][0]} of the same eye. Give one value."
             )
     return given[0] if given else (None, default)
+
+
+def _given(visits: Visits, column: str) -> list[Any]:
+    return [value for visit in visits if (value := getattr(visit, column)) is not None]
+
+
+def _before(days: tuple[float, ...], end: float) -> tuple[float, ...]:
+    return tuple(day for day in days if day < end)

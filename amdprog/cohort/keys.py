@@ -40,34 +40,6 @@ def parse_keys(
     )
 
 
-def patient_key(patient: str) -> str:
-    """What two spellings of one patient's ID have in common."""
-    return "".join(unicodedata.normalize("NFKC", patient).casefold().split())
-
-
-def look_alike_key(patient: str) -> str:
-    """What IDs have in common that may be one person's: 007 and 7, or A-1 and A1."""
-    return re.sub(r"(?<!\d)0+|[\W_]", "", patient_key(patient))
-
-
-def with_one_spelling(names: pd.Series, known: Iterable[str] = ()) -> pd.Series:
-    """Names that differ only in letter case or spaces take the `known` or commonest spelling."""
-    uses = Counter(names.dropna())
-    commonest_last = sorted(uses, key=lambda name: (uses[name], name.isupper(), name))
-    spelling = {patient_key(name): name for name in (*commonest_last, *known)}
-    return names.map({name: spelling[patient_key(name)] for name in uses}).astype(object)
-
-
-def report_repeats(table: pd.DataFrame, findings: Findings) -> None:
-    """Report each row whose patient, eye and date an earlier row has."""
-    first: dict[tuple[object, ...], int] = {}
-    for row, *key in table[KEYS].dropna().itertuples():
-        if (earlier := first.setdefault(tuple(key), row)) != row:
-            findings.problem(
-                row, f"repeats the patient, eye and date of row {earlier}. Keep one of the two."
-            )
-
-
 def _filled(column: pd.Series) -> pd.Series:
     initials = (column == "NA") & (column.name == "patient")
     return ~column.map(cells.is_blank) | initials
@@ -99,50 +71,32 @@ def _parse_patients(column: pd.Series, findings: Findings, known: Iterable[str])
     return patients.reindex(column.index)
 
 
-def read_keyed_table(
-    path: Path, settings: TableParams, *, required: Iterable[str] = (), patients: Iterable[str] = ()
-) -> pd.DataFrame:
-    """Read patient, eye and date as `read_visits` does, and the other columns as floats.
-
-    The index is the row in the sheet. Columns are named in snake case, and a blank is NaN. A column
-    of words with no number in it stays text, unless it is `required`.
-
-    Args:
-        required: Numeric columns that the table must have.
-        patients: The cohort's IDs. One that differs from them only in letter case or spaces takes
-            their spelling, so that the two tables join.
-    """
-    required = list(required)
-    findings = Findings()
-    # The sheet that the settings name is a sheet of the visits workbook.
-    sheet = read_sheet(path, settings.model_copy(update={"sheet": None}), findings, required)
-    refuse_repeats(path, sheet, sheet.columns)
-    for name in sheet:
-        uncomputed = sheet[name] == cells.NOT_COMPUTED
-        sheet.loc[uncomputed, name] = cells.without_formula_errors(
-            sheet[name][uncomputed], findings
-        )
-    keys = parse_keys(sheet, settings, findings, patients)
-    report_repeats(keys, findings)
-
-    others = sheet.drop(columns=KEYS)
-    numeric = [name for name in others if name in required or not _is_text(others[name])]
-    parse = partial(
-        cells.number, decimal=cells.shared_decimal_mark(others[numeric].to_numpy().flat)
-    )
-    columns = {
-        name: cells.parse_column(others[name], parse, findings).astype(float)
-        if name in numeric
-        else cells.parse_column(others[name], str, findings)
-        for name in others
-    }
-    refuse(path, findings.in_order())
-    return pd.DataFrame({**keys, **columns})
+def patient_key(patient: str) -> str:
+    """What two spellings of one patient's ID have in common."""
+    return "".join(unicodedata.normalize("NFKC", patient).casefold().split())
 
 
-def _is_text(column: pd.Series) -> bool:
-    filled = {cell for cell in column if not cells.is_blank(cell)}
-    return bool(filled) and not any(map(cells.is_number, filled))
+def look_alike_key(patient: str) -> str:
+    """What IDs have in common that may be one person's: 007 and 7, or A-1 and A1."""
+    return re.sub(r"(?<!\d)0+|[\W_]", "", patient_key(patient))
+
+
+def with_one_spelling(names: pd.Series, known: Iterable[str] = ()) -> pd.Series:
+    """Names that differ only in letter case or spaces take the `known` or commonest spelling."""
+    uses = Counter(names.dropna())
+    commonest_last = sorted(uses, key=lambda name: (uses[name], name.isupper(), name))
+    spelling = {patient_key(name): name for name in (*commonest_last, *known)}
+    return names.map({name: spelling[patient_key(name)] for name in uses}).astype(object)
+
+
+def report_repeats(table: pd.DataFrame, findings: Findings) -> None:
+    """Report each row whose patient, eye and date an earlier row has."""
+    first: dict[tuple[object, ...], int] = {}
+    for row, *key in table[KEYS].dropna().itertuples():
+        if (earlier := first.setdefault(tuple(key), row)) != row:
+            findings.problem(
+                row, f"repeats the patient, eye and date of row {earlier}. Keep one of the two."
+            )
 
 
 def report_shared_ids(rows: pd.DataFrame, findings: Findings) -> None:
@@ -226,3 +180,49 @@ def _rounding_years(rows: pd.DataFrame) -> int:
     """The step of a table whose ages are all rounded to 10 or 5 years, and otherwise 1."""
     enough = rows["patient"].nunique() >= _ENOUGH_PATIENTS and rows["age"].nunique() > 2
     return next((step for step in (10, 5) if enough and (rows["age"] % step == 0).all()), 1)
+
+
+def read_keyed_table(
+    path: Path, settings: TableParams, *, required: Iterable[str] = (), patients: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Read patient, eye and date as `read_visits` does, and the other columns as floats.
+
+    The index is the row in the sheet. Columns are named in snake case, and a blank is NaN. A column
+    of words with no number in it stays text, unless it is `required`.
+
+    Args:
+        required: Numeric columns that the table must have.
+        patients: The cohort's IDs. One that differs from them only in letter case or spaces takes
+            their spelling, so that the two tables join.
+    """
+    required = list(required)
+    findings = Findings()
+    # The sheet that the settings name is a sheet of the visits workbook.
+    sheet = read_sheet(path, settings.model_copy(update={"sheet": None}), findings, required)
+    refuse_repeats(path, sheet, sheet.columns)
+    for name in sheet:
+        uncomputed = sheet[name] == cells.NOT_COMPUTED
+        sheet.loc[uncomputed, name] = cells.without_formula_errors(
+            sheet[name][uncomputed], findings
+        )
+    keys = parse_keys(sheet, settings, findings, patients)
+    report_repeats(keys, findings)
+
+    others = sheet.drop(columns=KEYS)
+    numeric = [name for name in others if name in required or not _is_text(others[name])]
+    parse = partial(
+        cells.number, decimal=cells.shared_decimal_mark(others[numeric].to_numpy().flat)
+    )
+    columns = {
+        name: cells.parse_column(others[name], parse, findings).astype(float)
+        if name in numeric
+        else cells.parse_column(others[name], str, findings)
+        for name in others
+    }
+    refuse(path, findings.in_order())
+    return pd.DataFrame({**keys, **columns})
+
+
+def _is_text(column: pd.Series) -> bool:
+    filled = {cell for cell in column if not cells.is_blank(cell)}
+    return bool(filled) and not any(map(cells.is_number, filled))

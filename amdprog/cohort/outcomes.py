@@ -73,7 +73,9 @@ def add_outcomes(
         test_from: Patients who were first scanned before this day lose all that came from then on.
             The others lose the visits before it, none of which has a scan to train on.
     """
-    day, cut = day_numbers(table["date"]), _cut_days(table, settings, event, test_from)
+    day = day_numbers(table["date"])
+    test_day = (pd.Timestamp(test_from) - pd.Timestamp(0)).days if test_from else -np.inf
+    cut = _cut_days(table, settings, event, test_day)
     own = _histories(table, cut, settings, findings, event)
     death = _death_days(table, findings)
     table = table.assign(atrophic=day >= own["GA"])
@@ -103,10 +105,9 @@ def add_outcomes(
         every=True,
     )
     kept = ~own["near"]
-    first_tested = (pd.Timestamp(test_from) - pd.Timestamp(0)).days if test_from else -np.inf
     reasons = {
         "before split.test_from, for a patient whose scans begin after it. It still counts as a "
-        "fellow eye": np.isinf(cut) & (day < first_tested),
+        "fellow eye": np.isinf(cut) & (day < test_day),
         "after split.test_from, for a patient who was first seen before it": day >= cut,
         "the eye converted or was treated before its first visit. It still counts as a fellow "
         "eye": own["end"] < own["first_visit"],
@@ -145,8 +146,8 @@ def states_on_the_day(
     return pd.DataFrame(
         {
             "converted": converted,
-            "no_forecast": np.where(ended & ~converted, _ENDED, None),
-            "note": np.where((day >= milder) & ~(day >= worse) & ~converted, _NOT_YET, None),
+            "no_forecast": _text_where(ended & ~converted, _ENDED),
+            "note": _text_where((day >= milder) & ~(day >= worse) & ~converted, _NOT_YET),
             "event_date": pd.to_datetime(event_day.where(np.isfinite(event_day)), unit="D"),
             "death_date": pd.to_datetime(_death_days(table, findings), unit="D"),
         },
@@ -154,12 +155,16 @@ def states_on_the_day(
     )
 
 
+def _text_where(chosen: pd.Series, text: str) -> list[str | None]:
+    return [text if is_chosen else None for is_chosen in chosen]
+
+
 def _rows(chosen: pd.Series) -> pd.Index:
     return chosen.index[chosen]
 
 
 def _cut_days(
-    table: pd.DataFrame, settings: TableParams, event: Event, test_from: datetime.date | None
+    table: pd.DataFrame, settings: TableParams, event: Event, test_day: float
 ) -> pd.Series:
     """For each row, the day from which nothing about its patient may be known.
 
@@ -167,14 +172,13 @@ def _cut_days(
     fellow eye must not keep the patients at highest risk out of the test.
     """
     never = pd.Series(np.inf, table.index)
-    if test_from is None:
+    if np.isinf(test_day):
         return never
     day, people = day_numbers(table["date"]), table["patient"].map(look_alike_key)
     followed = day <= _histories(table, never, settings, Findings(), event)["end"]
     first_scan = day.where(followed & table["scan"].notna()).groupby(people).transform("min")
     first_seen = first_scan.fillna(day.groupby(people).transform("min"))
-    cut = (pd.Timestamp(test_from) - pd.Timestamp(0)).days
-    return never.mask(first_seen < cut, cut)
+    return never.mask(first_seen < test_day, test_day)
 
 
 def _histories(

@@ -104,20 +104,6 @@ def read_text_rows(
     return lines, _find_header(lines, settings)[1]
 
 
-def snake_case(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", name.casefold().replace("μ", "u")).strip("_")
-
-
-def column_named(name: str, sheet: pd.DataFrame, settings: TableParams) -> str:
-    """What `read_sheet` calls the column that a user calls `name`, by their name for it or ours."""
-    name = snake_case(name)
-    mapped = {
-        snake_case(n): ours for ours, theirs in settings.columns.items() for n in (ours, theirs)
-    }
-    usual = {theirs: ours for ours, theirs in _USUAL_NAMES.items()}
-    return name if name in sheet else mapped.get(name) or usual.get(name, name)
-
-
 def _text_rows(path: Path, settings: TableParams, keys: list[str]) -> TextRows:
     _check_size(path)
     try:
@@ -139,87 +125,6 @@ def _text_rows(path: Path, settings: TableParams, keys: list[str]) -> TextRows:
     if "eye" in names:
         _refuse_swallowed_rows(path, as_written, delimiter, names.index("eye"))
     return lines
-
-
-def _refuse_swallowed_rows(path: Path, lines: TextRows, delimiter: str, eye_column: int) -> None:
-    """Two stray quotation marks make one cell of all the rows between them."""
-    for number, cells in enumerate(lines, 1):
-        if long_cell := next((cell for cell in cells if _LINE_BREAK.search(cell)), None):
-            plain = [c if _LINE_BREAK.search(c) else c.replace(delimiter, " ") for c in cells]
-            inner = [line.split(delimiter) for line in _LINE_BREAK.split(delimiter.join(plain))]
-            rows = sum(len(line) > eye_column and _is_eye(line[eye_column]) for line in inner)
-            if rows > 1:
-                start = _LINE_BREAK.split(f'"{long_cell}')[0][:30]
-                raise InputError(
-                    f"{path}: in row {number}, the cell that starts with {start} spans "
-                    f"{rows} rows of the table, as its quotation mark is closed only "
-                    f"{count(len(inner) - 1, 'line')} below. Remove both marks."
-                )
-
-
-def _is_eye(cell: str) -> bool:
-    with suppress(ValueError):
-        return bool(eye(_tidy(cell).strip('"')))
-    return False
-
-
-def _choose_sheet(
-    path: Path, book: dict[str, TextRows], settings: TableParams, keys: list[str]
-) -> TextRows:
-    if settings.sheet is None:
-        found = {name: _find_header(lines, settings)[0] for name, lines in book.items()}
-        chosen = [name for name in book if found[name] == max(len(keys), *found.values())]
-        chosen = chosen or [max(book, key=lambda name: (found[name], bool(book[name])))]
-        cause = "several sheets hold such a table"
-    else:
-        chosen = [name for name in book if name.casefold() == settings.sheet.casefold()]
-        cause = f"has no sheet '{settings.sheet}'"
-    if len(chosen) != 1:
-        raise InputError(
-            f"{path}: {cause}. Save one of {', '.join(map(repr, chosen or book))} by itself, or, "
-            f"for the visits table, name it with {setting('table.sheet', 'NAME', '--sheet NAME')}."
-        )
-    return book[chosen[0]]
-
-
-def _find_header(lines: TextRows, settings: TableParams) -> tuple[int, int]:
-    """The most key columns that one row names, and that row's index."""
-    scores = [
-        (len(set(KEYS) & set(_name_columns(row, settings))), sum(map(bool, row)) > 2, -index)
-        for index, row in enumerate(lines[:_HEADER_WITHIN_ROWS])
-    ]
-    keys, _, index = max(scores, default=(0, False, 0))
-    return keys, -index
-
-
-def _name_columns(header: list[str], settings: TableParams) -> list[str]:
-    names = [snake_case(cell) for cell in header]
-    mapped = {snake_case(theirs): ours for ours, theirs in settings.columns.items()}
-    # A mapped column displaces one that happens to bear our name.
-    taken = {ours for theirs, ours in mapped.items() if theirs in names}
-    names = [mapped.get(name, "" if name in taken else name) for name in names]
-    usual = {theirs: ours for ours, theirs in _USUAL_NAMES.items() if ours not in names}
-    return [usual.get(name, name) for name in names]
-
-
-def _check_header(
-    path: Path, row: int, header: list[str], names: list[str], required: list[str]
-) -> None:
-    if missing := [name for name in required if name not in names]:
-        shown = ", ".join(repr(cell[:30]) for cell in header[:20] if cell)
-        raise InputError(
-            f"{path}: no column for {', '.join(missing)}; row {row} has {shown}. "
-            f"Add or rename it, or map its name with {mapping_hint(missing[0])}."
-        )
-
-
-def mapping_hint(column: str) -> str:
-    return setting("table.columns", f"{{{column}: NAME}}", f"--column {column}=NAME")
-
-
-def refuse_repeats(path: Path, sheet: pd.DataFrame, used: Iterable[str]) -> None:
-    if twice := sorted(set(sheet.columns[sheet.columns.duplicated()]) & set(used)):
-        raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename or remove one.")
 
 
 def _check_size(path: Path) -> None:
@@ -257,6 +162,28 @@ def _split_text(path: Path, text: str, delimiter: str, *, strict: bool = True) -
     return lines
 
 
+def _refuse_swallowed_rows(path: Path, lines: TextRows, delimiter: str, eye_column: int) -> None:
+    """Two stray quotation marks make one cell of all the rows between them."""
+    for number, cells in enumerate(lines, 1):
+        if long_cell := next((cell for cell in cells if _LINE_BREAK.search(cell)), None):
+            plain = [c if _LINE_BREAK.search(c) else c.replace(delimiter, " ") for c in cells]
+            inner = [line.split(delimiter) for line in _LINE_BREAK.split(delimiter.join(plain))]
+            rows = sum(len(line) > eye_column and _is_eye(line[eye_column]) for line in inner)
+            if rows > 1:
+                start = _LINE_BREAK.split(f'"{long_cell}')[0][:30]
+                raise InputError(
+                    f"{path}: in row {number}, the cell that starts with {start} spans "
+                    f"{rows} rows of the table, as its quotation mark is closed only "
+                    f"{count(len(inner) - 1, 'line')} below. Remove both marks."
+                )
+
+
+def _is_eye(cell: str) -> bool:
+    with suppress(ValueError):
+        return bool(eye(_tidy(cell).strip('"')))
+    return False
+
+
 def _read_workbook(path: Path) -> dict[str, TextRows]:
     try:
         with CalamineWorkbook.from_path(path) as book:
@@ -274,6 +201,18 @@ def _read_workbook(path: Path) -> dict[str, TextRows]:
             f"{path}: cannot be read as a workbook ({error}). "
             "Save it again without a password, as .xlsx or as CSV."
         ) from error
+
+
+def _sheet_rows(book: CalamineWorkbook, name: str, merges: bool) -> TextRows:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    lines = [[_text(cell) for cell in row] for row in rows]
+    # A cell merged down several rows, such as a patient's ID, holds for each of them.
+    for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
+        for row in lines[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = lines[top][left]
+    return lines
 
 
 def _formulas_without_result(path: Path) -> Iterator[tuple[str, int, int]]:
@@ -306,16 +245,23 @@ def _position(reference: str) -> tuple[int, int]:
     return int(reference[len(letters) :]) - 1, column - 1
 
 
-def _sheet_rows(book: CalamineWorkbook, name: str, merges: bool) -> TextRows:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    lines = [[_text(cell) for cell in row] for row in rows]
-    # A cell merged down several rows, such as a patient's ID, holds for each of them.
-    for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
-        for row in lines[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = lines[top][left]
-    return lines
+def _choose_sheet(
+    path: Path, book: dict[str, TextRows], settings: TableParams, keys: list[str]
+) -> TextRows:
+    if settings.sheet is None:
+        found = {name: _find_header(lines, settings)[0] for name, lines in book.items()}
+        chosen = [name for name in book if found[name] == max(len(keys), *found.values())]
+        chosen = chosen or [max(book, key=lambda name: (found[name], bool(book[name])))]
+        cause = "several sheets hold such a table"
+    else:
+        chosen = [name for name in book if name.casefold() == settings.sheet.casefold()]
+        cause = f"has no sheet '{settings.sheet}'"
+    if len(chosen) != 1:
+        raise InputError(
+            f"{path}: {cause}. Save one of {', '.join(map(repr, chosen or book))} by itself, or, "
+            f"for the visits table, name it with {setting('table.sheet', 'NAME', '--sheet NAME')}."
+        )
+    return book[chosen[0]]
 
 
 def _text(cell: object) -> str:
@@ -336,3 +282,57 @@ def _tidy(cell: str) -> str:
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
     return cell.removeprefix("'")
+
+
+def _find_header(lines: TextRows, settings: TableParams) -> tuple[int, int]:
+    """The most key columns that one row names, and that row's index."""
+    scores = [
+        (len(set(KEYS) & set(_name_columns(row, settings))), sum(map(bool, row)) > 2, -index)
+        for index, row in enumerate(lines[:_HEADER_WITHIN_ROWS])
+    ]
+    keys, _, index = max(scores, default=(0, False, 0))
+    return keys, -index
+
+
+def _name_columns(header: list[str], settings: TableParams) -> list[str]:
+    names = [snake_case(cell) for cell in header]
+    mapped = {snake_case(theirs): ours for ours, theirs in settings.columns.items()}
+    # A mapped column displaces one that happens to bear our name.
+    taken = {ours for theirs, ours in mapped.items() if theirs in names}
+    names = [mapped.get(name, "" if name in taken else name) for name in names]
+    usual = {theirs: ours for ours, theirs in _USUAL_NAMES.items() if ours not in names}
+    return [usual.get(name, name) for name in names]
+
+
+def _check_header(
+    path: Path, row: int, header: list[str], names: list[str], required: list[str]
+) -> None:
+    if missing := [name for name in required if name not in names]:
+        shown = ", ".join(repr(cell[:30]) for cell in header[:20] if cell)
+        raise InputError(
+            f"{path}: no column for {', '.join(missing)}; row {row} has {shown}. "
+            f"Add or rename it, or map its name with {mapping_hint(missing[0])}."
+        )
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.casefold().replace("μ", "u")).strip("_")
+
+
+def column_named(name: str, sheet: pd.DataFrame, settings: TableParams) -> str:
+    """What `read_sheet` calls the column that a user calls `name`, by their name for it or ours."""
+    name = snake_case(name)
+    mapped = {
+        snake_case(n): ours for ours, theirs in settings.columns.items() for n in (ours, theirs)
+    }
+    usual = {theirs: ours for ours, theirs in _USUAL_NAMES.items()}
+    return name if name in sheet else mapped.get(name) or usual.get(name, name)
+
+
+def mapping_hint(column: str) -> str:
+    return setting("table.columns", f"{{{column}: NAME}}", f"--column {column}=NAME")
+
+
+def refuse_repeats(path: Path, sheet: pd.DataFrame, used: Iterable[str]) -> None:
+    if twice := sorted(set(sheet.columns[sheet.columns.duplicated()]) & set(used)):
+        raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename or remove one.")

@@ -25,7 +25,7 @@ PRETRAIN_ROLES = ("pretrain-test", "pretrain-validation", "pretrain-train")
 PAIR_GAP_MONTHS = 24
 # How far a fold may be from an equal share of each stratum. Converters are too few to allow any.
 _FOLD_SLACK = (0.0, 0.2, 0.2)
-_Plan = tuple[list[list[str]], dict[str, int]]
+_FoldPlan = tuple[list[list[str]], dict[str, int]]
 """The strata of the patients who may train, and the fold that tests each patient."""
 
 
@@ -47,13 +47,69 @@ def assign_roles(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd.S
     paired = _paired_people(visits)
     if settings.by == "patient":
         pretraining = _pretraining(
-            earlier, paired, _lacking(earlier, paired, settings), settings, seed
+            earlier, paired, _patients_lacking(earlier, paired, settings), settings, seed
         )
     else:
         pretraining = _pretraining_by_group(earlier, paired, settings, seed)
     roles = _pretraining_roles(pretraining, paired, settings, seed)
     people = visits["patient"].map(look_alike_key)
     return pd.Series([roles.get(person, "ttc") for person in people], visits.index, object, "role")
+
+
+def _pretraining(
+    visits: pd.DataFrame, paired: set[str], lacking: int, settings: SplitParams, seed: int
+) -> set[str]:
+    graded = visits[visits["graded"]]
+    allowed = round(settings.set_aside * graded["patient"].nunique())
+    return _ungraded(visits) | set(_set_aside_order(graded, paired, seed)[: min(lacking, allowed)])
+
+
+def _pretraining_by_group(
+    visits: pd.DataFrame, paired: set[str], settings: SplitParams, seed: int
+) -> set[str]:
+    """Each group gives its share of what the others' encoders lack."""
+    groups = group_of_patient(visits, settings.by)
+    lacking = {
+        group: _patients_lacking(visits[groups.notna() & (groups != group)], paired, settings)
+        for group in groups[visits["graded"]].dropna().unique()
+    }
+    pretraining: set[str] = set()
+    for group, own in visits.groupby(groups):
+        shares = [math.ceil(n / max(1, len(lacking) - 1)) for g, n in lacking.items() if g != group]
+        pretraining |= _pretraining(own, paired, max(shares, default=0), settings, seed)
+    return pretraining
+
+
+def _patients_lacking(visits: pd.DataFrame, paired: set[str], settings: SplitParams) -> int:
+    return max(0, settings.min_pretrain_patients - len(_ungraded(visits) & paired))
+
+
+def _ungraded(visits: pd.DataFrame) -> set[str]:
+    return set(visits["patient"]) - set(visits.loc[visits["graded"], "patient"])
+
+
+def _set_aside_order(graded: pd.DataFrame, paired: set[str], seed: int) -> list[str]:
+    """Graded patients, with the strata interleaved so that any first few hold each in proportion.
+
+    A patient without a pair would be lost to the folds and give pretraining nothing.
+    """
+    places = [
+        ((place + 0.5) / len(stratum), -number, patient)
+        for number, stratum in enumerate(_strata(graded, seed, "set aside"))
+        for place, patient in enumerate(patient for patient in stratum if patient in paired)
+    ]
+    return [patient for *_, patient in sorted(places)]
+
+
+def _pretraining_roles(
+    pretraining: set[str], paired: set[str], settings: SplitParams, seed: int
+) -> dict[str, str]:
+    queue = _shuffled(pretraining & paired, seed, "pretrain")
+    roles = dict.fromkeys(pretraining, "pretrain-train")
+    test = max(1, round(settings.pretrain_test * len(queue)))
+    validation = max(1, round(settings.pretrain_validation * len(queue)))
+    roles |= dict.fromkeys(queue[1:][:test], "pretrain-test")
+    return roles | dict.fromkeys(queue[1 + test :][-validation:], "pretrain-validation")
 
 
 def roles_in_folds(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd.DataFrame:
@@ -80,47 +136,10 @@ def roles_in_folds(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd
     return table
 
 
-def _lacking(visits: pd.DataFrame, paired: set[str], settings: SplitParams) -> int:
-    return max(0, settings.min_pretrain_patients - len(_ungraded(visits) & paired))
-
-
-def _ungraded(visits: pd.DataFrame) -> set[str]:
-    return set(visits["patient"]) - set(visits.loc[visits["graded"], "patient"])
-
-
-def _pretraining(
-    visits: pd.DataFrame, paired: set[str], lacking: int, settings: SplitParams, seed: int
-) -> set[str]:
-    graded = visits[visits["graded"]]
-    allowed = round(settings.set_aside * graded["patient"].nunique())
-    return _ungraded(visits) | set(_set_aside_order(graded, paired, seed)[: min(lacking, allowed)])
-
-
-def _pretraining_by_group(
-    visits: pd.DataFrame, paired: set[str], settings: SplitParams, seed: int
-) -> set[str]:
-    """Each group gives its share of what the others' encoders lack."""
-    groups = group_of_patient(visits, settings.by)
-    lacking = {
-        group: _lacking(visits[groups.notna() & (groups != group)], paired, settings)
-        for group in groups[visits["graded"]].dropna().unique()
-    }
-    pretraining: set[str] = set()
-    for group, own in visits.groupby(groups):
-        shares = [math.ceil(n / max(1, len(lacking) - 1)) for g, n in lacking.items() if g != group]
-        pretraining |= _pretraining(own, paired, max(shares, default=0), settings, seed)
-    return pretraining
-
-
-def _pretraining_roles(
-    pretraining: set[str], paired: set[str], settings: SplitParams, seed: int
-) -> dict[str, str]:
-    queue = _shuffled(pretraining & paired, seed, "pretrain")
-    roles = dict.fromkeys(pretraining, "pretrain-train")
-    test = max(1, round(settings.pretrain_test * len(queue)))
-    validation = max(1, round(settings.pretrain_validation * len(queue)))
-    roles |= dict.fromkeys(queue[1:][:test], "pretrain-test")
-    return roles | dict.fromkeys(queue[1 + test :][-validation:], "pretrain-validation")
+def paired_patients(visits: pd.DataFrame) -> set[str]:
+    """The patients with two scans of one eye close enough in time to pretrain on."""
+    scanned = visits[visits["scan"].notna()]
+    return set(scanned["patient"].iloc[visit_pairs(scanned, PAIR_GAP_MONTHS)[:, 0]])
 
 
 def _paired_people(visits: pd.DataFrame) -> set[str]:
@@ -143,12 +162,7 @@ def make_folds(ttc_visits: pd.DataFrame, settings: SplitParams, seed: int) -> li
     ]
 
 
-def is_later(visits: pd.DataFrame, settings: SplitParams) -> pd.Series:
-    """Whether each visit is in the period that is kept for testing."""
-    return visits["date"] >= pd.Timestamp(settings.test_from or pd.Timestamp.max)
-
-
-def _test_by_patient(visits: pd.DataFrame, settings: SplitParams, seed: int) -> _Plan:
+def _test_by_patient(visits: pd.DataFrame, settings: SplitParams, seed: int) -> _FoldPlan:
     later = is_later(visits, settings)
     training = testing = _strata(visits[~later], seed, "folds")
     if settings.test_from:
@@ -162,7 +176,23 @@ def _test_by_patient(visits: pd.DataFrame, settings: SplitParams, seed: int) -> 
     return training, tested_in
 
 
-def _test_by_group(visits: pd.DataFrame, settings: SplitParams, seed: int) -> _Plan:
+def _choose_folds(stratum: list[str], folds: int, slack: float, seed: int) -> dict[str, int]:
+    """In turn, each patient takes the first fold with room, in an order that is their own."""
+    share = len(stratum) / folds
+    fewest = min(math.floor(share), round(share * (1 - slack)))
+    most = max(math.ceil(share), round(share * (1 + slack)))
+    sizes = [0] * folds
+    chosen: dict[str, int] = {}
+    for patient in stratum:
+        # The last patients are needed by the folds that are still too small.
+        needed = sum(max(0, fewest - size) for size in sizes) == len(stratum) - len(chosen)
+        with_room = [fold for fold in range(folds) if sizes[fold] < (fewest if needed else most)]
+        chosen[patient] = min((_hash(patient, seed, f"fold {n}"), n) for n in with_room)[1]
+        sizes[chosen[patient]] += 1
+    return chosen
+
+
+def _test_by_group(visits: pd.DataFrame, settings: SplitParams, seed: int) -> _FoldPlan:
     groups = group_of_patient(visits, settings.by)
     folds = groups.map({group: n for n, group in enumerate(_tested_groups(visits, settings.by))})
     visits, folds = visits[folds.notna()], folds.dropna().astype(int)
@@ -215,44 +245,26 @@ def with_less_training(fold: Fold, ttc_visits: pd.DataFrame, share: float, seed:
     return Fold(frozenset(chain(*kept)), fold.validation, fold.test)
 
 
-def paired_patients(visits: pd.DataFrame) -> set[str]:
-    """The patients with two scans of one eye close enough in time to pretrain on."""
-    scanned = visits[visits["scan"].notna()]
-    return set(scanned["patient"].iloc[visit_pairs(scanned, PAIR_GAP_MONTHS)[:, 0]])
+def is_later(visits: pd.DataFrame, settings: SplitParams) -> pd.Series:
+    """Whether each visit is in the period that is kept for testing."""
+    return visits["date"] >= pd.Timestamp(settings.test_from or pd.Timestamp.max)
+
+
+def group_of_visit(visits: pd.DataFrame, by: str) -> pd.Series:
+    """Each visit's site or scanner in one spelling, or NaN."""
+    names = visits[by].astype(object).map(patient_key, na_action="ignore").astype(object)
+    return names.mask(names.isin(UNKNOWN))
+
+
+def group_of_patient(visits: pd.DataFrame, by: str) -> pd.Series:
+    """For each visit, its patient's only site or scanner. NaN if they have several, or none."""
+    names = group_of_visit(visits, by).groupby(visits["patient"].map(look_alike_key))
+    return names.transform("first").where(names.transform("nunique") == 1).astype(object)
 
 
 def _by_person(visits: pd.DataFrame) -> pd.DataFrame:
     """One ID for all that may be the same person's, so that they fall on one side of any split."""
     return visits.assign(patient=visits["patient"].map(look_alike_key))
-
-
-def _set_aside_order(graded: pd.DataFrame, paired: set[str], seed: int) -> list[str]:
-    """Graded patients, with the strata interleaved so that any first few hold each in proportion.
-
-    A patient without a pair would be lost to the folds and give pretraining nothing.
-    """
-    places = [
-        ((place + 0.5) / len(stratum), -number, patient)
-        for number, stratum in enumerate(_strata(graded, seed, "set aside"))
-        for place, patient in enumerate(patient for patient in stratum if patient in paired)
-    ]
-    return [patient for *_, patient in sorted(places)]
-
-
-def _choose_folds(stratum: list[str], folds: int, slack: float, seed: int) -> dict[str, int]:
-    """In turn, each patient takes the first fold with room, in an order that is their own."""
-    share = len(stratum) / folds
-    fewest = min(math.floor(share), round(share * (1 - slack)))
-    most = max(math.ceil(share), round(share * (1 + slack)))
-    sizes = [0] * folds
-    chosen: dict[str, int] = {}
-    for patient in stratum:
-        # The last patients are needed by the folds that are still too small.
-        needed = sum(max(0, fewest - size) for size in sizes) == len(stratum) - len(chosen)
-        with_room = [fold for fold in range(folds) if sizes[fold] < (fewest if needed else most)]
-        chosen[patient] = min((_hash(patient, seed, f"fold {n}"), n) for n in with_room)[1]
-        sizes[chosen[patient]] += 1
-    return chosen
 
 
 def _strata(visits: pd.DataFrame, seed: int, purpose: str) -> list[list[str]]:
@@ -308,15 +320,3 @@ def _require_events(converters: int, others: int, settings: SplitParams) -> None
             f"{needed} who do not, and {where} there are {converters} and {others}. "
             f"{remedy}{fewer if min(converters, others) >= 3 else ''}."
         )
-
-
-def group_of_visit(visits: pd.DataFrame, by: str) -> pd.Series:
-    """Each visit's site or scanner in one spelling, or NaN."""
-    names = visits[by].astype(object).map(patient_key, na_action="ignore").astype(object)
-    return names.mask(names.isin(UNKNOWN))
-
-
-def group_of_patient(visits: pd.DataFrame, by: str) -> pd.Series:
-    """For each visit, its patient's only site or scanner. NaN if they have several, or none."""
-    names = group_of_visit(visits, by).groupby(visits["patient"].map(look_alike_key))
-    return names.transform("first").where(names.transform("nunique") == 1).astype(object)

@@ -76,6 +76,161 @@ def read_visits(path: Path, settings: TableParams, *, event: Event = "nAMD") -> 
     return visits
 
 
+def parse_rows(
+    path: Path,
+    settings: TableParams,
+    findings: Findings,
+    covariates: Sequence[str] = (),
+    *,
+    required: bool = True,
+) -> pd.DataFrame:
+    """Read each row, with what was known on its day.
+
+    Every known column is present, and a refused cell is NaN. A covariate that the table lacks is
+    an error if they are `required`.
+    """
+    sheet = _with_last_graded(read_sheet(path, settings, findings))
+    columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=required)
+    used = [*COLUMNS, *columns.values()]
+    check_columns(path, sheet, settings, used)
+    _check_grades(sheet, findings)
+    if unused := [name for name in sheet if name not in used]:
+        findings.note(f"Columns that are not used: {', '.join(unused)}")
+    return _parse_sheet(path, sheet, columns, settings, findings)
+
+
+def _with_last_graded(sheet: pd.DataFrame) -> pd.DataFrame:
+    """Only with a row for each eye is a column such as "Last visit" the end of follow-up."""
+    theirs = list(filter(LAST_GRADED_NAMES.fullmatch, sheet.columns))
+    per_eye = "conversion_date" in sheet and not sheet.duplicated(KEYS[:2]).any()
+    return sheet.rename(columns={theirs[0]: LAST_GRADED}) if per_eye and len(theirs) == 1 else sheet
+
+
+def check_columns(path: Path, sheet: pd.DataFrame, settings: TableParams, used: list[str]) -> None:
+    """Refuse a mapping to a column that is not `used`, and a used one that is missing or twice."""
+    for ours, theirs in settings.columns.items():
+        if ours not in used:
+            raise InputError(
+                f"{path}: cannot map {theirs!r} to '{ours}'. Our columns are {', '.join(COLUMNS)}, "
+                "and those in data.covariates."
+            )
+    _check_used(path, sheet, settings, used)
+
+
+def _check_used(path: Path, sheet: pd.DataFrame, settings: TableParams, used: list[str]) -> None:
+    for ours, theirs in settings.columns.items():
+        if ours in used and ours not in sheet:
+            raise InputError(
+                f"{path}: has no column {theirs!r}. Correct the name in {mapping_hint(ours)}."
+            )
+    refuse_repeats(path, sheet, used)
+
+
+def _check_grades(sheet: pd.DataFrame, findings: Findings) -> None:
+    if "diagnosis" not in sheet and "conversion_date" not in sheet:
+        findings.problem(
+            None,
+            "no column for diagnosis, nor for conversion_date. "
+            f"Add one, or map its name with {mapping_hint('diagnosis')}.",
+        )
+    grades = [cell for name in ("diagnosis", "graded", LAST_GRADED) for cell in sheet.get(name, ())]
+    no_grades = all(map(cells.is_blank, grades))
+    if "conversion_date" in sheet and no_grades:
+        findings.problem(
+            None,
+            "a blank conversion_date may mean that the eye did not convert or that nobody "
+            "graded it. Add a column `graded`, with yes or no for each eye, or `last_graded`, "
+            "with the date of its last graded visit.",
+        )
+
+
+def _parse_sheet(
+    path: Path,
+    sheet: pd.DataFrame,
+    columns: dict[str, str],
+    settings: TableParams,
+    findings: Findings,
+) -> pd.DataFrame:
+    rows = _parse_cells(path, sheet, settings, findings)
+    has_graded_column = "graded" in sheet or LAST_GRADED in sheet
+    rows["fellow_eye"] = fellow_eye(rows, settings, has_graded_column=has_graded_column)
+    _report_undated(
+        rows, sheet.loc[:, ~sheet.columns.isin([*COLUMNS, GRADE_DATE, *columns.values()])], findings
+    )
+    return with_covariates(rows, sheet, columns, findings)
+
+
+def _parse_cells(
+    path: Path, sheet: pd.DataFrame, settings: TableParams, findings: Findings
+) -> pd.DataFrame:
+    sheet = sheet.loc[:, sheet.columns.isin(COLUMNS)].reindex(columns=COLUMNS, fill_value="")
+    sheet = sheet.assign(**{n: cells.without_formula_errors(sheet[n], findings) for n in sheet})
+    sheet["diagnosis"] = with_codes_replaced(sheet["diagnosis"], settings)
+    folder = path.parent.resolve()
+    table = parse_keys(sheet, settings, findings)
+    for name, parse in _WORDS.items():
+        table[name] = cells.parse_column(sheet[name], parse, findings)
+    table["only_dry"] = sheet["diagnosis"].map(is_only_dry)
+    for name in ("sex", "site"):
+        table[name] = with_one_spelling(table[name])
+    confirmed = table.loc[table["same_person"] == "yes", "patient"]
+    table["same_person"] = table["patient"].isin(confirmed)
+    for name in _PATHS:
+        table[name] = locate_column(sheet[name], folder, findings)
+    for name, parse_number in _NUMBERS.items():
+        table[name] = cells.parse_column(sheet[name], parse_number, findings).astype(float)
+    table["date"] = without_placeholder_visits(table["date"], findings)
+    table["date_is_utc"] = sheet["date"].map(has_time_zone)
+    for name in OUTCOME_DATES:
+        dates = parse_dates(sheet[name], settings.date_order, findings).rename(name)
+        table[name] = without_placeholders(dates, table["date"], findings)
+    return table
+
+
+def _report_undated(rows: pd.DataFrame, unread: pd.DataFrame, findings: Findings) -> None:
+    """Where the sheet grades whole eyes, a conversion with no date would count as none."""
+    if rows["conversion_date"].isna().all():
+        return
+    eyes = rows["patient"] + " " + rows["eye"]
+    has = rows[["diagnosis", LAST_GRADED, *EYE_DATES]].notna().groupby(eyes).any()
+    dated = has[EYE_DATES].any(axis="columns") | rows["diagnosis"].eq("nAMD").groupby(eyes).any()
+    ungraded = rows["graded"].eq("no").groupby(eyes).any()
+    by_visit = has["diagnosis"] & ~has[LAST_GRADED]
+    for row, mark in undated_conversions(unread, eyes, dated[~ungraded]).items():
+        if not by_visit[eyes[row]]:
+            findings.problem(
+                row,
+                f"has {mark}, like the eyes that converted, but no conversion_date. Add the date, "
+                "or set graded to no. If the column says nothing about conversion, remove it.",
+            )
+
+
+def report_half_spacing(rows: pd.DataFrame, findings: Findings) -> None:
+    given = rows[list(SPACING_COLUMNS)].notna()
+    for row in rows.index[given.any(axis="columns") & ~(given["axial_um"] & given["lateral_um"])]:
+        findings.problem(row, "spacing needs both axial_um and lateral_um. Give both, or none.")
+
+
+def follow_eyes(
+    rows: pd.DataFrame,
+    settings: TableParams,
+    findings: Findings,
+    event: Event = "nAMD",
+    test_from: datetime.date | None = None,
+) -> pd.DataFrame:
+    """Put the rows that name a visit together, eye by eye."""
+    rows = rows.dropna(subset=KEYS)
+    report_shared_ids(rows, findings)
+    visits = add_outcomes(rows, settings, findings, event, test_from)
+    report_repeats(visits, findings)
+    visits = visits.reset_index().sort_values([*KEYS, "row"], ignore_index=True)
+    return visits[[*_OF_A_VISIT, *_covariates(visits)]]
+
+
+def _covariates(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows if name.startswith(COVARIATE)]
+
+
 def read_listed_scans(
     path: Path, settings: TableParams, covariates: Sequence[str] = (), *, event: Event = "nAMD"
 ) -> pd.DataFrame:
@@ -145,158 +300,3 @@ def _doubts(rows: pd.DataFrame, sheet: pd.DataFrame, problems: Iterable[Problem]
             if not dates[row] < since[problem.row]:
                 doubts.setdefault(row, str(problem))
     return pd.Series([doubts.get(row) for row in rows.index], rows.index, dtype=object)
-
-
-def parse_rows(
-    path: Path,
-    settings: TableParams,
-    findings: Findings,
-    covariates: Sequence[str] = (),
-    *,
-    required: bool = True,
-) -> pd.DataFrame:
-    """Read each row, with what was known on its day.
-
-    Every known column is present, and a refused cell is NaN. A covariate that the table lacks is
-    an error if they are `required`.
-    """
-    sheet = _with_last_graded(read_sheet(path, settings, findings))
-    columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=required)
-    used = [*COLUMNS, *columns.values()]
-    check_columns(path, sheet, settings, used)
-    _check_grades(sheet, findings)
-    if unused := [name for name in sheet if name not in used]:
-        findings.note(f"Columns that are not used: {', '.join(unused)}")
-    return _parse_sheet(path, sheet, columns, settings, findings)
-
-
-def _parse_sheet(
-    path: Path,
-    sheet: pd.DataFrame,
-    columns: dict[str, str],
-    settings: TableParams,
-    findings: Findings,
-) -> pd.DataFrame:
-    rows = _parse_cells(path, sheet, settings, findings)
-    has_graded_column = "graded" in sheet or LAST_GRADED in sheet
-    rows["fellow_eye"] = fellow_eye(rows, settings, has_graded_column=has_graded_column)
-    _report_undated(
-        rows, sheet.loc[:, ~sheet.columns.isin([*COLUMNS, GRADE_DATE, *columns.values()])], findings
-    )
-    return with_covariates(rows, sheet, columns, findings)
-
-
-def _with_last_graded(sheet: pd.DataFrame) -> pd.DataFrame:
-    """Only with a row for each eye is a column such as "Last visit" the end of follow-up."""
-    theirs = list(filter(LAST_GRADED_NAMES.fullmatch, sheet.columns))
-    per_eye = "conversion_date" in sheet and not sheet.duplicated(KEYS[:2]).any()
-    return sheet.rename(columns={theirs[0]: LAST_GRADED}) if per_eye and len(theirs) == 1 else sheet
-
-
-def _report_undated(rows: pd.DataFrame, unread: pd.DataFrame, findings: Findings) -> None:
-    """Where the sheet grades whole eyes, a conversion with no date would count as none."""
-    if rows["conversion_date"].isna().all():
-        return
-    eyes = rows["patient"] + " " + rows["eye"]
-    has = rows[["diagnosis", LAST_GRADED, *EYE_DATES]].notna().groupby(eyes).any()
-    dated = has[EYE_DATES].any(axis="columns") | rows["diagnosis"].eq("nAMD").groupby(eyes).any()
-    ungraded = rows["graded"].eq("no").groupby(eyes).any()
-    by_visit = has["diagnosis"] & ~has[LAST_GRADED]
-    for row, mark in undated_conversions(unread, eyes, dated[~ungraded]).items():
-        if not by_visit[eyes[row]]:
-            findings.problem(
-                row,
-                f"has {mark}, like the eyes that converted, but no conversion_date. Add the date, "
-                "or set graded to no. If the column says nothing about conversion, remove it.",
-            )
-
-
-def _covariates(rows: pd.DataFrame) -> list[str]:
-    return [name for name in rows if name.startswith(COVARIATE)]
-
-
-def report_half_spacing(rows: pd.DataFrame, findings: Findings) -> None:
-    given = rows[list(SPACING_COLUMNS)].notna()
-    for row in rows.index[given.any(axis="columns") & ~(given["axial_um"] & given["lateral_um"])]:
-        findings.problem(row, "spacing needs both axial_um and lateral_um. Give both, or none.")
-
-
-def _parse_cells(
-    path: Path, sheet: pd.DataFrame, settings: TableParams, findings: Findings
-) -> pd.DataFrame:
-    sheet = sheet.loc[:, sheet.columns.isin(COLUMNS)].reindex(columns=COLUMNS, fill_value="")
-    sheet = sheet.assign(**{n: cells.without_formula_errors(sheet[n], findings) for n in sheet})
-    sheet["diagnosis"] = with_codes_replaced(sheet["diagnosis"], settings)
-    folder = path.parent.resolve()
-    table = parse_keys(sheet, settings, findings)
-    for name, parse in _WORDS.items():
-        table[name] = cells.parse_column(sheet[name], parse, findings)
-    table["only_dry"] = sheet["diagnosis"].map(is_only_dry)
-    for name in ("sex", "site"):
-        table[name] = with_one_spelling(table[name])
-    confirmed = table.loc[table["same_person"] == "yes", "patient"]
-    table["same_person"] = table["patient"].isin(confirmed)
-    for name in _PATHS:
-        table[name] = locate_column(sheet[name], folder, findings)
-    for name, parse_number in _NUMBERS.items():
-        table[name] = cells.parse_column(sheet[name], parse_number, findings).astype(float)
-    table["date"] = without_placeholder_visits(table["date"], findings)
-    table["date_is_utc"] = sheet["date"].map(has_time_zone)
-    for name in OUTCOME_DATES:
-        dates = parse_dates(sheet[name], settings.date_order, findings).rename(name)
-        table[name] = without_placeholders(dates, table["date"], findings)
-    return table
-
-
-def follow_eyes(
-    rows: pd.DataFrame,
-    settings: TableParams,
-    findings: Findings,
-    event: Event = "nAMD",
-    test_from: datetime.date | None = None,
-) -> pd.DataFrame:
-    """Put the rows that name a visit together, eye by eye."""
-    rows = rows.dropna(subset=KEYS)
-    report_shared_ids(rows, findings)
-    visits = add_outcomes(rows, settings, findings, event, test_from)
-    report_repeats(visits, findings)
-    visits = visits.reset_index().sort_values([*KEYS, "row"], ignore_index=True)
-    return visits[[*_OF_A_VISIT, *_covariates(visits)]]
-
-
-def check_columns(path: Path, sheet: pd.DataFrame, settings: TableParams, used: list[str]) -> None:
-    """Refuse a mapping to a column that is not `used`, and a used one that is missing or twice."""
-    for ours, theirs in settings.columns.items():
-        if ours not in used:
-            raise InputError(
-                f"{path}: cannot map {theirs!r} to '{ours}'. Our columns are {', '.join(COLUMNS)}, "
-                "and those in data.covariates."
-            )
-    _check_used(path, sheet, settings, used)
-
-
-def _check_used(path: Path, sheet: pd.DataFrame, settings: TableParams, used: list[str]) -> None:
-    for ours, theirs in settings.columns.items():
-        if ours in used and ours not in sheet:
-            raise InputError(
-                f"{path}: has no column {theirs!r}. Correct the name in {mapping_hint(ours)}."
-            )
-    refuse_repeats(path, sheet, used)
-
-
-def _check_grades(sheet: pd.DataFrame, findings: Findings) -> None:
-    if "diagnosis" not in sheet and "conversion_date" not in sheet:
-        findings.problem(
-            None,
-            "no column for diagnosis, nor for conversion_date. "
-            f"Add one, or map its name with {mapping_hint('diagnosis')}.",
-        )
-    grades = [cell for name in ("diagnosis", "graded", LAST_GRADED) for cell in sheet.get(name, ())]
-    no_grades = all(map(cells.is_blank, grades))
-    if "conversion_date" in sheet and no_grades:
-        findings.problem(
-            None,
-            "a blank conversion_date may mean that the eye did not convert or that nobody "
-            "graded it. Add a column `graded`, with yes or no for each eye, or `last_graded`, "
-            "with the date of its last graded visit.",
-        )

@@ -134,15 +134,20 @@ def _list_lost_conversions(
     graded: list[Cells], table: list[Cells], deleted_columns: set[str], report: IndexReport
 ) -> None:
     """However a conversion was lost on its way to the table, the user hears of it."""
-    given, written = defaultdict(list), defaultdict(list)
-    for eyes, rows, hidden in ((given, graded, set()), (written, table, deleted_columns)):
-        for cells in filter(visit_id, rows):
-            eyes[visit_id(cells)[:2]].append({n: c for n, c in cells.items() if n not in hidden})
-    for eye, rows in given.items():
+    hidden = dict.fromkeys(deleted_columns, "")
+    written = _by_eye([cells | hidden for cells in table])
+    for eye, rows in _by_eye(graded).items():
         in_table = late_amd_dates(written[eye])
         for stage, day in late_amd_dates(rows).items():
             if stage not in in_table or in_table[stage] > day:
                 report.lists[LOST].append(f"{rows[0]['patient']} {eye[1]}: {stage} on {day}")
+
+
+def _by_eye(rows: list[Cells]) -> dict[tuple[str, ...], list[Cells]]:
+    eyes = defaultdict(list)
+    for cells in filter(visit_id, rows):
+        eyes[visit_id(cells)[:2]].append(cells)
+    return eyes
 
 
 def _usable(name: str, cell: str) -> bool:
