@@ -1,5 +1,6 @@
 """The quality page, with faults planted in simulated scans."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,13 @@ import pytest
 from amdprog.params import CropParams
 from amdprog.reporting.quality import draw_scan
 from amdprog.retina.analysis import analyse
+from amdprog.retina.registration import MIN_SCORE
+from amdprog.study import REGISTERED
+from amdprog.tables import read_table
+from tests.reporting.browser import check_on_phone, open_page
 from tests.retina.phantoms import simulated_scan
+from tests.stages import clinic
+from tests.studies import run, set_params, stages_run
 
 
 def blink(pixels):
@@ -39,3 +46,30 @@ def test_a_sound_scan_has_no_suspect_and_a_blank_one_is_still_drawn():
     for pixels in (scan.pixels, np.zeros_like(scan.pixels)):
         (row,) = draw_scan(analyse(replace(scan, pixels=pixels)), CropParams(), None)
         assert row[0].title.startswith("Crop’s centre")
+
+
+@pytest.mark.slow
+def test_a_grader_judges_a_planted_fault_and_excludes_a_scan_by_its_hash(tmp_path):
+    clinic.write_clinic(source := tmp_path / "clinic")
+    lit = ~np.isin(np.arange(17), range(5, 9))[:, None, None]
+    clinic.change_scan(clinic.study_at(source), "G0-1.nrrd", lambda pixels: pixels * lit)
+    run(tmp_path, "amdprog", "init", "study", "--profile=smoke", "--visits", source / "visits.csv")
+    set_params(study := tmp_path / "study", {"split.min_pretrain_patients": 3})
+    run(study, "dvc", "repro", "register")
+    with open_page(study / "reports/quality.html") as page:
+        failed, later = page.locator("#row-9"), page.locator("#row-3")
+        assert "B-scans 6–9" in failed.inner_text()
+        assert failed.get_by_alt_text("Suspect: B-scan 6 of 17").is_visible()
+        assert f"at least {MIN_SCORE} is needed" in later.inner_text()
+        assert "The reference visit is row 2, 2020-01-15." in later.inner_text()
+        assert not re.search(r"\b[UG]\d\b|nrrd", page.inner_text("body"))
+        assert page.get_by_role("link", name="Results").get_attribute("href") == "index.html"
+        check_on_phone(page)
+        (study / "exclusions.txt").write_text(later.locator(".hash").inner_text())
+
+    assert stages_run(run(study, "dvc", "repro", "register")) == ["preprocess", "register"]
+    registered = read_table(study / REGISTERED / "visits.csv").query("patient == 'U0'")
+    assert registered["date"].astype(str).tolist() == ["2020-01-15"]
+    with open_page(study / "reports/quality.html") as page:
+        assert not page.locator("#row-3").count()
+        assert page.locator("tr", has_text="excluded").locator("td").first.inner_text() == "3"
