@@ -30,10 +30,10 @@ from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.study_data import cells_of, named_in, with_cells
 from amdprog.progress import console, progress
-from amdprog.workflows.outside_predictions import check_results_folder, score_tables
 from amdprog.runtime.parallel import ahead, in_parallel
 from amdprog.study import PREPARED, enclosing_root
 from amdprog.tables import Row, read_table, rows_of, write_table
+from amdprog.workflows.outside_predictions import check_results_folder, score_tables
 
 FORMAT_VERSION = 1
 _PREDICTIONS, _SCANS, _RECORD = "predictions.csv", "scans.csv", "validation.json"
@@ -146,7 +146,7 @@ def _with_hashes(visits: pd.DataFrame, table: TableParams, provenance: Provenanc
     scanned, known = visits[visits["scan"].notna()], set(provenance.scans)
     possible = in_parallel(NamedScan.possible_hashes, _named(scanned, table), "Identifying scans")
     hashes = [
-        next((one for one in some if one in known), next(iter(some), None)) for some in possible
+        min(some.values(), key=lambda one: one not in known, default=None) for some in possible
     ]
     return visits.assign(hash=pd.Series(hashes, scanned.index, dtype=object))
 

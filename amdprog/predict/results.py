@@ -7,8 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from amdprog.evaluation.events import EVENT_WORDS
-from amdprog.evaluation.risks import forecast
+from amdprog.evaluation.risks import EVENT_WORDS, forecast
 from amdprog.params import SCAN_INPUTS, Event, TrainedOn
 from amdprog.preprocessing.named_scan import TableRow, scan_name
 from amdprog.preprocessing.prepare import Failure
@@ -148,7 +147,7 @@ class Risk:
                 "The model was trained on this scan, so it is no fair test of the model."
             )
         if names := ", ".join(self.missing_covariates):
-            remarks.append(f"The table gives no {names} for this visit, which the model would use.")
+            remarks.append(f"The table lacks covariates for this visit: {names}.")
         if row and row.note:
             remarks.append(as_sentence(row.note))
         return remarks

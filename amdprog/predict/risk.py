@@ -7,7 +7,7 @@ A scan goes through three steps: `select_scans` names it, `prepare` segments and
 import datetime
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from numbers import Real
@@ -19,12 +19,13 @@ from amdprog.params import CropParams, Event, OutcomeParams
 from amdprog.predict.results import Refusal, Risk
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
+from amdprog.preprocessing.segmentation import find_stored
 from amdprog.preprocessing.selection import ArgumentError, Selection, select_scans
 from amdprog.progress import progress
 from amdprog.runtime.cluster import on_cluster
 from amdprog.runtime.parallel import ahead
 from amdprog.scans.memory import AnyPath, AnySpacing, as_path
-from amdprog.study import find_model
+from amdprog.study import enclosing_root, find_model
 
 if TYPE_CHECKING:
     from amdprog.predict.assess import Assessment, Assessor
@@ -117,7 +118,7 @@ class Batch:
         selection = select_scans(scans, **naming)
 
         file, cluster = find_model(given), cluster if len(selection.scans) > 1 else None
-        task = partial(_prepare, crop=_ModelNeeds.read(file).crop)
+        task = partial(_prepare, crop=_ModelNeeds.read(file).crop, study=enclosing_root())
         here = [] if cluster else list(chain(*_by_eye(selection.scans)))
         prepared = ahead(task, here, "Preparing scans", at_once="torch" not in sys.modules)
 
@@ -128,10 +129,10 @@ class Batch:
     def results(self) -> list[Risk | Refusal]:
         if not self.cluster:
             return in_order(map(result_of, self.assessments()))
-        task, eyes = partial(_results_of_eye, assessor=self.assessor), _by_eye(self.selection.scans)
-        return in_order(
-            chain(*progress(on_cluster(self.cluster, task, eyes), "Scoring", len(eyes)))
-        )
+        task = partial(_results_of_eye, assessor=self.assessor, study=enclosing_root())
+        eyes = _by_eye(self.selection.scans)
+        by_eye = progress(on_cluster(self.cluster, task, eyes), "Scoring scans", len(eyes))
+        return in_order(chain(*by_eye))
 
     def assessments(self) -> Iterator["Assessment | Refusal"]:
         """Each result with all that lies behind it. `in_order` restores a table's order."""
@@ -183,10 +184,16 @@ def _by_eye(scans: Sequence[NamedScan]) -> list[list[NamedScan]]:
     return [list(eye) for _, eye in groupby(ordered, lambda scan: (scan.patient, scan.eye))]
 
 
-def _prepare(named: NamedScan, crop: CropParams) -> PreparedScan | Failure:
-    return prepare(named, crop, signs=True, hashes=True)
+def _prepare(named: NamedScan, crop: CropParams, study: Path | None) -> PreparedScan | Failure:
+    """A scan that the enclosing `study` has prepared is not segmented again."""
+    hashes = named.possible_hashes()
+    stored = find_stored(study, named, hashes) if study else None
+    scan = prepare(named, crop, signs=True, segmentation=stored)
+    return scan if isinstance(scan, Failure) else replace(scan, hashes=frozenset(hashes.values()))
 
 
-def _results_of_eye(scans: Sequence[NamedScan], assessor: "Assessor") -> list[Risk | Refusal]:
-    prepared = (_prepare(scan, assessor.model.card.crop) for scan in scans)
+def _results_of_eye(
+    scans: Sequence[NamedScan], assessor: "Assessor", study: Path | None
+) -> list[Risk | Refusal]:
+    prepared = (_prepare(scan, assessor.model.card.crop, study) for scan in scans)
     return list(map(result_of, assessor.assess_all(prepared)))

@@ -84,20 +84,20 @@ class NamedScan:
     def content_hash(self) -> str:
         return content_hash(self.full_path, self.series)
 
-    def possible_hashes(self) -> list[str]:
-        """Its `content_hash`, then any other that a table could have given it; none without files.
+    def possible_hashes(self) -> dict[str | None, str]:
+        """Its `content_hash` for each series that a table may have named it by, its own first.
 
-        A file's only volume may have been named with or without its series.
+        A file's only volume can be named with or without its series.
         """
         if self.volume:
-            return []
+            return {}
         names, rasters = [self.series], rasters_in(self.full_path)
         if len(rasters) == 1:
             names += [None, rasters[0].series]
         try:
-            return [content_hash(self.full_path, name) for name in dict.fromkeys(names)]
-        except (InputError, OSError):  # Reading it fails too, and gives the reason.
-            return []
+            return {name: content_hash(self.full_path, name) for name in dict.fromkeys(names)}
+        except Exception:  # Reading it fails too, and gives the reason.
+            return {}
 
     def identity(self, scan_hash: str) -> str:
         """A name for all that decides what is read, wherever the files lie."""

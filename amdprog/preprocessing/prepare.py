@@ -22,18 +22,18 @@ class UnreadScanError(InputError):
 
 @dataclass(frozen=True)
 class PreparedScan:
-    """A segmented scan. `crop`, `signs` and `hashes` are there if `prepare` was asked for them.
+    """A segmented scan. `crop` and `signs` are there if `prepare` was asked for them.
 
     Attributes:
         retina: Along the file's own B-scans, which may be vertical. The crop is always horizontal.
-        hashes: As from `NamedScan.possible_hashes`.
+        hashes: Its possible content hashes, for a caller that has added them.
     """
 
     named: NamedScan
     retina: Retina
     crop: Crop | None
     signs: NeovascularSigns | None
-    hashes: list[str]
+    hashes: frozenset[str] = frozenset()
 
     @property
     def name(self) -> str:
@@ -84,7 +84,6 @@ def prepare(
     *,
     margin: bool = False,
     signs: bool = False,
-    hashes: bool = False,
     segmentation: StoredSegmentation | None = None,
 ) -> PreparedScan | Failure:
     """Read a scan, segment it and cut its crop. No error escapes, so no scan can end a batch.
@@ -94,7 +93,6 @@ def prepare(
             them, any scan that can be read is segmented, and its quality check tells how well.
         margin: Cut the larger crop from which training draws its translations.
         signs: Look for signs of neovascular AMD, also in a scan that then fails.
-        hashes: Hash its files, to tell whether a model has seen it.
         segmentation: What an earlier call found in this very scan.
     """
     scan = retina = None
@@ -111,7 +109,6 @@ def prepare(
             retina,
             prepare_retina(retina, crop, margin=margin).crop if crop else None,
             find_signs(scan, retina.quality) if signs else None,
-            named.possible_hashes() if hashes else [],
         )
     except Exception as error:
         return Failure.of(named, error, _signs_of_failed(scan, retina) if signs and scan else None)

@@ -1,15 +1,17 @@
 """What segmenting a scan found, kept so that the scan need not be segmented again."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from amdprog.errors import InputError
 from amdprog.files import atomic
+from amdprog.preprocessing.named_scan import NamedScan, rasters_in
 from amdprog.retina.analysis import Retina
 from amdprog.retina.blinks import bridge, gap_fault
 from amdprog.retina.fovea import Fovea
@@ -19,9 +21,12 @@ from amdprog.retina.levels import Levels
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.numbering import Flags
 from amdprog.retina.quality import Quality
+from amdprog.runtime import keys
 from amdprog.scans.scan import Scan
+from amdprog.study import PREPARED
 
 FORMAT_VERSION = 1
+SEGMENTATIONS = PREPARED / "segmentations"
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,26 @@ class StoredSegmentation:
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as stored:
-            if stored.get("version") != FORMAT_VERSION:
-                raise InputError(
-                    f"{path}: a segmentation from another version. Run `amdprog preprocess` again."
-                )
             findings = TypeAdapter(_Findings).validate_python(json.loads(str(stored["findings"])))
             return cls(Layers(stored["ilm"], stored["rpe"], stored["bm"]), stored["lost"], findings)
+
+
+def stored_name(identity: str) -> str:
+    """Of a file in `SEGMENTATIONS`. Other code may segment otherwise, so it finds no such file."""
+    return keys.digest(FORMAT_VERSION, keys.code_digest("scans", "retina"), identity)
+
+
+def find_stored(
+    study_root: Path, named: NamedScan, hashes: Mapping[str | None, str]
+) -> StoredSegmentation | None:
+    """What `preprocess` found in this scan, wherever it lay then. `hashes` are by series."""
+    if not (folder := study_root / SEGMENTATIONS).is_dir():
+        return None
+    if not named.eye:  # The study's table gave one, which counts if the header agrees.
+        headers = rasters_in(named.full_path, named.series)
+        named = replace(named, eye=headers[0].eye if len(headers) == 1 else None)
+    for series, scan_hash in hashes.items():
+        with suppress(Exception):  # A missing or damaged file only costs the time to segment.
+            name = stored_name(replace(named, series=series).identity(scan_hash))
+            return StoredSegmentation.load(folder / f"{name}.npz")
+    return None

@@ -16,7 +16,7 @@ from amdprog.errors import InputError
 from amdprog.params import TableParams, TrainedOn
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import prepare, required
-from amdprog.preprocessing.segmentation import StoredSegmentation
+from amdprog.preprocessing.segmentation import find_stored
 from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop
 from amdprog.retina.measurements import Measurements
@@ -26,7 +26,6 @@ from amdprog.scans.spacing import SPACING_COLUMNS, spacing_in
 from amdprog.study import PARAMS, PREPARED, PRETRAINING_COHORT, Study
 from amdprog.tables import Row, read_table
 
-SEGMENTATIONS = "segmentations"
 _SCAN_COLUMNS = (
     *("status", "reason", "notes", "simulated", "scanner", "make", *SPACING_COLUMNS),
     *(field.name for field in fields(Measurements)),
@@ -59,16 +58,13 @@ def retina_of(visit: Row, study: Study) -> Retina:
 
     Only a scan whose segmentation is not stored, as one that failed, is segmented.
     """
-    named, stored = named_in_study(visit, study), None
+    named = named_in_study(visit, study)
     if not named.full_path.exists() or named.content_hash() != visit["hash"]:
         raise ChangedScanError(
             f"{named.full_path}: changed or gone since it was prepared. "
             "Run `amdprog preprocess` again."
         )
-    if (
-        file := study.root / PREPARED / SEGMENTATIONS / f"{visit.get('segmentation')}.npz"
-    ).exists():
-        stored = StoredSegmentation.load(file)
+    stored = find_stored(study.root, named, {named.series: visit["hash"]})
     return as_horizontal(required(prepare(named, segmentation=stored)).retina)
 
 

@@ -13,12 +13,15 @@ from amdprog.cohort.sheet import KEYS
 from amdprog.cohort.watched import dvc_problems
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
-from amdprog.params import CropParams
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, UnreadScanError, prepare
-from amdprog.preprocessing.segmentation import StoredSegmentation
-from amdprog.preprocessing.study_data import (
+from amdprog.preprocessing.segmentation import (
     SEGMENTATIONS,
+    StoredSegmentation,
+    find_stored,
+    stored_name,
+)
+from amdprog.preprocessing.study_data import (
     cells_of,
     named_in_study,
     with_cells,
@@ -33,7 +36,7 @@ from amdprog.runtime.work import Work
 from amdprog.study import EXCLUSIONS, PARAMS, PREPARED, QUALITY_PAGE, REPORTS, SHEET_ROWS, Study
 from amdprog.tables import Row, rows_of, write_table
 
-_OWN_COLUMNS = ("hash", "key", "segmentation", "cause", "quality_score", "weakest_check")
+_OWN_COLUMNS = ("hash", "key", "cause", "quality_score", "weakest_check")
 _WORK_KEYS = ["piece", "reused"]
 _NAMED = 8
 
@@ -55,7 +58,7 @@ def run(study: Study, cluster: str | None = None) -> None:
     scans = [named_in_study(visit, study) for visit in rows_of(scanned)]
 
     with Work.open(study, "preprocess") as work:
-        task = partial(_process, work=work, settings=params.crop, excluded=excluded)
+        task = partial(_process, study=study, work=work, excluded=excluded)
         records = in_parallel(task, scans, "Preparing scans", cluster)
         _refuse_unread(study, scans, records)
         found = pd.DataFrame(records, scanned.index).drop(columns=_WORK_KEYS, errors="ignore")
@@ -64,7 +67,7 @@ def run(study: Study, cluster: str | None = None) -> None:
         segmentations = [_segmentation_of(record) for record in records if "key" in record]
         with atomic(study.root / PREPARED) as folder:
             work.publish(records, folder / "crops")
-            work.publish(segmentations, folder / SEGMENTATIONS)
+            work.publish(segmentations, folder / SEGMENTATIONS.name)
             # Apart, so that sorting the sheet changes nothing that training depends on.
             write_table(folder / "visits.csv", visits.drop(columns="row"))
             write_table(folder / SHEET_ROWS.name, visits[[*KEYS, "row"]])
@@ -97,7 +100,7 @@ def read_exclusions(path: Path) -> frozenset[str]:
     return frozenset(filter(None, entries))
 
 
-def _process(scan: NamedScan, work: Work, settings: CropParams, excluded: frozenset[str]) -> Row:
+def _process(scan: NamedScan, study: Study, work: Work, excluded: frozenset[str]) -> Row:
     """The scan's cells of the prepared table. Its crop and its segmentation go into `work`."""
     known: Row = {}
     try:
@@ -111,15 +114,16 @@ def _process(scan: NamedScan, work: Work, settings: CropParams, excluded: frozen
     if record and ("key" not in record or work.recall(_segmentation_piece(piece))):
         return known | record | {"reused": True}
 
-    prepared = prepare(scan, settings, margin=True)
+    # A study that was pulled has its outputs, and no work.
+    stored = find_stored(study.root, scan, {scan.series: known["hash"]})
+    prepared = prepare(scan, study.params.crop, margin=True, segmentation=stored)
     if isinstance(prepared, Failure):
         # Only what the scan itself shows is sure to be the same next time.
         lasting = isinstance(prepared.error, UnusableScanError)
         return known | (work.keep(piece, _failed(prepared)) if lasting else _failed(prepared))
     retina = prepared.retina
-    stored = work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(retina))
+    work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(retina))
     record = cells_of(retina) | {
-        "segmentation": stored["key"],
         "quality_score": retina.quality.score,
         "weakest_check": retina.quality.weakest_check,
     }
@@ -136,7 +140,7 @@ def _segmentation_piece(piece: str) -> str:
 
 
 def _segmentation_of(record: Row) -> Row:
-    return {"piece": _segmentation_piece(record["piece"]), "key": record["segmentation"]}
+    return {"piece": _segmentation_piece(record["piece"]), "key": stored_name(record["piece"])}
 
 
 def _refuse_unread(study: Study, scans: list[NamedScan], records: list[Row]) -> None:

@@ -7,12 +7,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
+import amdprog as package
 from amdprog.errors import InputError
 from amdprog.preprocessing import named_scan, prepare
 from amdprog.retina import prepare as preparing
@@ -25,6 +27,7 @@ from amdprog.scans.spacing import SPACING_COLUMNS
 from amdprog.scans.write import write_nrrd
 from amdprog.stages import preprocess
 from amdprog.study import EXCLUSIONS, PREPARED, WORK
+from tests.preprocessing import spies
 from tests.retina.phantoms import simulated_scan
 from tests.stages import clinic
 from tests.stages.clinic import (
@@ -39,7 +42,8 @@ from tests.stages.clinic import (
     write_clinic,
 )
 
-opened = clinic.opened
+opened, segmented = clinic.opened, spies.segmented
+MODEL = Path(__file__).parents[1] / "predict/released/format-3.safetensors"
 FINISHED = f"{WORK}/*/*/[!.]*[0-9a-f].json"
 pytestmark = pytest.mark.usefixtures("opened")
 
@@ -153,7 +157,7 @@ def reopen(study):
         return {again.folder}
 
 
-def test_only_a_change_to_its_own_code_redoes_everything(study, opened, edit_code):
+def test_only_a_change_to_its_own_code_redoes_everything(study, opened, segmented, edit_code):
     before = contents(study.root / PREPARED)
     edit_code("params/forecast.py")
     edit_code("training/loop.py")
@@ -161,8 +165,37 @@ def test_only_a_change_to_its_own_code_redoes_everything(study, opened, edit_cod
     assert opened == []
     edit_code("scans/formats/vol.py")
     preprocess.run(study)
-    assert len(opened) == SCANS
-    assert contents(study.root / PREPARED) == before
+    assert len(opened) == len(segmented) == SCANS
+    after = contents(study.root / PREPARED)
+    # The segmentations are named for the code that made them.
+    assert sorted(after.values()) == sorted(before.values())
+    assert {path.parts[0] for path in after.keys() ^ before.keys()} == {"segmentations"}
+
+
+def test_a_pulled_study_whose_scans_lie_elsewhere_segments_nothing(study, segmented):
+    before = contents(study.root / PREPARED)
+    shutil.rmtree(study.root / WORK)
+    (study.root / "scans").rename(study.root / "moved")
+    sheet = study.root / "visits.csv"
+    sheet.write_text(sheet.read_text().replace("scans/", "moved/"))
+    preprocess.run(study_at(study.root, data=PARAMS["data"] | {"scans": "moved"}))
+    assert (len(segmented), contents(study.root / PREPARED)) == (0, before)
+
+
+def test_risk_in_a_study_reuses_its_segmentations(study, segmented, monkeypatch, tmp_path):
+    def risks():
+        table = package.risk(visits=study.root / "visits.csv", model=MODEL)
+        return table + package.risk(study.root / "scans/U0-0.nrrd", model=MODEL)
+
+    monkeypatch.chdir(tmp_path)
+    outside = risks()
+    assert len(segmented) == SCANS + 1
+    (study.root / "params.yaml").write_text(json.dumps(PARAMS))
+    monkeypatch.chdir(study.root)
+    assert risks() == outside
+    assert len(segmented) == SCANS + 1
+    change_scan(study, "U0-0.nrrd", lambda pixels: pixels[..., ::-1])
+    assert risks()[0].curve != outside[0].curve
 
 
 def test_a_changed_layers_file_is_used(study, opened):
