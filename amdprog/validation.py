@@ -23,6 +23,7 @@ from amdprog.conversion.model import Model
 from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.recalibration import recalibrate, refits_detection, too_few
 from amdprog.errors import InputError
+from amdprog.evaluation.evaluate import evaluate
 from amdprog.files import file_sha256, write_json
 from amdprog.params import Params, TableParams
 from amdprog.predict.assess import COVARIATE_REMEDY, History, covariate_doubt, unlike_training
@@ -30,10 +31,10 @@ from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.study_data import cells_of, named_in, with_cells
 from amdprog.progress import console, progress
+from amdprog.reporting.results.report import Report, results_folder
 from amdprog.runtime.parallel import ahead, in_parallel
 from amdprog.study import PREPARED, enclosing_root
 from amdprog.tables import Row, read_table, rows_of, write_table
-from amdprog.workflows.outside_predictions import check_results_folder, score_tables
 
 FORMAT_VERSION = 1
 _PREDICTIONS, _SCANS, _RECORD = "predictions.csv", "scans.csv", "validation.json"
@@ -67,7 +68,7 @@ def validate(
     study: Path | None = None,
 ) -> None:
     """Of `params`, only the table's settings, the resamples and the seed are used."""
-    check_results_folder(out, inputs=[table], written=[_PREDICTIONS, _SCANS])
+    folder = results_folder(out, inputs=[table, model_file], beside=[_PREDICTIONS, _SCANS, _RECORD])
     model = Model.for_scoring(model_file)
     card = model.card
     trained = _training_visits(model_file, card.provenance, study)
@@ -82,7 +83,8 @@ def validate(
     visits, outputs = _score(model, visits, params.table)
     scans = visits[visits["status"] == "ok"]
     if scans.empty:
-        write_table(out / _SCANS, visits[_SCAN_COLUMNS])
+        with folder as scratch:
+            write_table(scratch / _SCANS, visits[_SCAN_COLUMNS])
         raise InputError(
             f"{table}: no scan is usable. The first: {visits['reason'].dropna().iloc[0]} "
             f"See {out / _SCANS}."
@@ -100,23 +102,24 @@ def validate(
     notes = _notes(model, visits, record, ids_checked=trained is not None)
     if recalibrated:
         notes.append("These metrics are of the model as it was given, before this recalibration.")
-    score_tables(
+    results = evaluate(
         visits,
         predictions,
-        out,
-        simulated=card.trained_on == "simulated" or bool(scans["simulated"].any()),
-        threshold=None,
-        notes=notes,
-        rivals=baselines,
+        baselines=baselines,
         horizons=card.horizons_months,
         event=card.outcome.event,
         trained_on=card.trained_on,
         resamples=params.evaluate.resamples,
         seed=params.seed,
     )
-    write_table(out / _SCANS, visits[_SCAN_COLUMNS])
-    write_table(out / _PREDICTIONS, predictions)
-    write_json(out / _RECORD, record)
+    simulated = card.trained_on == "simulated" or bool(scans["simulated"].any())
+    report = Report(results, simulated, notes=notes)
+    with folder as scratch:
+        write_table(scratch / _SCANS, visits[_SCAN_COLUMNS])
+        write_table(scratch / _PREDICTIONS, predictions)
+        write_json(scratch / _RECORD, record)
+        report.write(scratch)
+    report.print_summary(out)
 
     if recalibrated:
         _refuse_unfit(table, scans, model)
@@ -222,14 +225,18 @@ def _score(
 ) -> tuple[pd.DataFrame, list[_Outputs]]:
     """The visits with their scans' cells, and the outputs for each that is usable."""
     scanned, history = visits[visits["scan"].notna()], History()
-    scans = ahead(partial(prepare, crop=model.card.crop), _named(scanned, table), "Preparing scans")
+    scans = ahead(
+        partial(prepare, crop=model.card.crop, signs=True),
+        _named(scanned, table),
+        "Preparing scans",
+    )
     cells, outputs = [], []
     each = zip(rows_of(scanned), scans, strict=True)
     for visit, scan in progress(each, "Scoring scans", len(scanned)):
         if isinstance(scan, Failure):
             cells.append({"status": "failed", "reason": scan.reason})
             continue
-        cells.append(cells_of(scan.retina))
+        cells.append(cells_of(scan))
         earlier = history.add(visit["patient"], visit["eye"], visit["date"], scan)
         outputs.append(_outputs(model, visit, scan, TableData(earlier, clinical_facts(visit))))
     return with_cells(visits, pd.DataFrame(cells, scanned.index), table), outputs

@@ -7,8 +7,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from amdprog.conversion.covariates import covariate_words
 from amdprog.evaluation.risks import EVENT_WORDS, forecast
-from amdprog.params import SCAN_INPUTS, Event, TrainedOn
+from amdprog.params import Event, TrainedOn
 from amdprog.preprocessing.named_scan import TableRow, scan_name
 from amdprog.preprocessing.prepare import Failure
 from amdprog.retina.measurements import Measurements
@@ -117,10 +118,6 @@ class Risk:
     table_row: TableRow | None = field(repr=False, compare=False)
 
     @property
-    def used_table(self) -> bool:  # OLD
-        return not {*self.inputs} <= {*SCAN_INPUTS}
-
-    @property
     def name(self) -> str:
         return scan_name(self.scan, self.series)
 
@@ -146,8 +143,8 @@ class Risk:
             remarks.append(
                 "The model was trained on this scan, so it is no fair test of the model."
             )
-        if names := ", ".join(self.missing_covariates):
-            remarks.append(f"The table lacks covariates for this visit: {names}.")
+        if names := ", ".join(map(covariate_words, self.missing_covariates)):
+            remarks.append(f"For this visit, the table does not give: {names}.")
         if row and row.note:
             remarks.append(as_sentence(row.note))
         return remarks

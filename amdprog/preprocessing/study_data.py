@@ -15,7 +15,7 @@ from amdprog.cohort.problems import count
 from amdprog.errors import InputError
 from amdprog.params import TableParams, TrainedOn
 from amdprog.preprocessing.named_scan import NamedScan
-from amdprog.preprocessing.prepare import prepare, required
+from amdprog.preprocessing.prepare import PreparedScan, prepare, required
 from amdprog.preprocessing.segmentation import find_stored
 from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop
@@ -28,6 +28,7 @@ from amdprog.tables import Row, read_table
 
 _SCAN_COLUMNS = (
     *("status", "reason", "notes", "simulated", "scanner", "make", *SPACING_COLUMNS),
+    *("quality_score", "weakest_check", "neovascular_signs", "neovascular_signs_score"),
     *(field.name for field in fields(Measurements)),
 )
 
@@ -68,8 +69,9 @@ def retina_of(visit: Row, study: Study) -> Retina:
     return as_horizontal(required(prepare(named, segmentation=stored)).retina)
 
 
-def cells_of(retina: Retina) -> Row:
+def cells_of(prepared: PreparedScan) -> Row:
     """What a table of visits gains from a scan that could be prepared."""
+    retina, signs = prepared.retina, prepared.signs
     scan = retina.scan.as_horizontal()
     return {
         "status": "ok",
@@ -77,6 +79,10 @@ def cells_of(retina: Retina) -> Row:
         "scanner": scan.scanner,
         "make": make_of(scan),
         "notes": "; ".join(retina.quality.notes) or None,
+        "quality_score": retina.quality.score,
+        "weakest_check": retina.quality.weakest_check,
+        "neovascular_signs": signs and signs.flagged,
+        "neovascular_signs_score": signs and signs.score,
         **asdict(retina.measurements),
         **{name: getattr(scan.spacing, name) for name in SPACING_COLUMNS},
     }

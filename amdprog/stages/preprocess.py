@@ -36,7 +36,7 @@ from amdprog.runtime.work import Work
 from amdprog.study import EXCLUSIONS, PARAMS, PREPARED, QUALITY_PAGE, REPORTS, SHEET_ROWS, Study
 from amdprog.tables import Row, rows_of, write_table
 
-_OWN_COLUMNS = ("hash", "key", "cause", "quality_score", "weakest_check")
+_OWN_COLUMNS = ("hash", "key", "cause")
 _WORK_KEYS = ["piece", "reused"]
 _NAMED = 8
 
@@ -116,18 +116,13 @@ def _process(scan: NamedScan, study: Study, work: Work, excluded: frozenset[str]
 
     # A study that was pulled has its outputs, and no work.
     stored = find_stored(study.root, scan, {scan.series: known["hash"]})
-    prepared = prepare(scan, study.params.crop, margin=True, segmentation=stored)
+    prepared = prepare(scan, study.params.crop, margin=True, signs=True, segmentation=stored)
     if isinstance(prepared, Failure):
         # Only what the scan itself shows is sure to be the same next time.
         lasting = isinstance(prepared.error, UnusableScanError)
         return known | (work.keep(piece, _failed(prepared)) if lasting else _failed(prepared))
-    retina = prepared.retina
-    work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(retina))
-    record = cells_of(retina) | {
-        "quality_score": retina.quality.score,
-        "weakest_check": retina.quality.weakest_check,
-    }
-    return known | work.keep(piece, record, prepared.crop)
+    work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(prepared.retina))
+    return known | work.keep(piece, cells_of(prepared), prepared.crop)
 
 
 def _failed(failure: Failure) -> Row:

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from amdprog.scans.read import read_scan
 from amdprog.scans.write import write_nrrd
 from amdprog.stages import simulate
 from amdprog.study import SIMULATED, Study
+
+WITH_COVARIATES = Path(__file__).parents[1] / "predict/released/format-3.safetensors"
 
 
 @pytest.fixture(autouse=True)
@@ -135,6 +138,23 @@ def test_what_cannot_work_is_refused_before_any_scan_is_scored(
         assert cause in outcome.err
     assert model.read_bytes() == before
     assert {path.name for path in tmp_path.iterdir()} == {"visits.csv", "taken.safetensors"}
+
+
+def test_a_covariate_in_another_unit_is_refused_and_a_missing_one_is_named(validate, other_clinic):
+    visits = first_patients(other_clinic, 2).drop(columns="smoking", errors="ignore")
+    refused = validate(visits.assign(smoking=40), model=WITH_COVARIATES)
+    assert "row 2: a covariate is unlike those in training (its smoking is 40" in refused.err
+    shown = " ".join(validate(visits, model=WITH_COVARIATES).out.split())
+    assert f"the model would use: smoking for {len(visits)} scans" in shown
+
+
+def test_no_earlier_result_stays_beside_a_run_that_scored_nothing(validate, other_clinic, tmp_path):
+    visits = first_patients(other_clinic, 1).head(1).assign(diagnosis="iAMD")
+    assert not validate(first_patients(other_clinic, 2)).failed
+    good = read_scan(tmp_path / visits["scan"][0])
+    write_nrrd(tmp_path / "blank.nrrd", replace(good, pixels=0 * good.pixels))
+    assert "no scan is usable" in validate(visits.assign(scan="blank.nrrd")).err
+    assert [path.name for path in (tmp_path / "out").rglob("[!.]*.*")] == ["scans.csv"]
 
 
 def test_the_table_is_never_replaced_by_a_result(amdprog, model, tmp_path):

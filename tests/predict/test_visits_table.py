@@ -113,7 +113,7 @@ def test_a_missing_covariate_is_named_and_the_doubts_are_those_without_it():
     row = "1,OD,2020-01-02,a.nrrd,75,0"
     (whole,), (misnamed,) = (risks(f"age,{name}", row, model=model) for name in ("smoking", "sm"))
     assert misnamed.missing_covariates == ("smoking",)
-    assert "lacks covariates for this visit: smoking" in misnamed.notice
+    assert "the table does not give: smoking" in misnamed.notice
     assert "better than chance" in misnamed.doubts[0]
     assert "better than chance" not in " ".join(whole.doubts)
 

@@ -4,6 +4,7 @@ import pytest
 from joblib import parallel_config
 
 from amdprog.retina import analysis
+from amdprog.runtime import parallel
 
 
 @pytest.fixture
@@ -13,5 +14,6 @@ def segmented(monkeypatch):
     monkeypatch.setattr(
         analysis, "segment", lambda scan, *more: scans.append(scan) or segment(scan, *more)
     )
+    monkeypatch.setattr(parallel, "cpu_count", lambda: 1)
     with parallel_config(backend="sequential"):
         yield scans

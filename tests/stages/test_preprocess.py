@@ -21,6 +21,7 @@ from amdprog.retina import prepare as preparing
 from amdprog.retina.crop import Crop
 from amdprog.retina.layer_files import save_layers
 from amdprog.retina.layers import Layers
+from amdprog.retina.signs import find_signs
 from amdprog.runtime import work
 from amdprog.scans.read import content_hash, read_scan
 from amdprog.scans.spacing import SPACING_COLUMNS
@@ -83,6 +84,7 @@ def test_every_visit_has_its_row_and_every_scan_the_crop_that_risk_would_cut(stu
     assert_array_equal(stored.volume[study.params.crop.centre], prepared.crop.volume)
     assert (visit["hash"], visit["simulated"], visit["bscan_um"]) == (content_hash(path), True, 250)
     assert visit["drusen_volume_mm3"] == prepared.retina.measurements.drusen_volume_mm3
+    assert visit["neovascular_signs_score"] == find_signs(read_scan(path)).score
 
 
 @pytest.mark.parametrize("links", [True, False])
