@@ -47,7 +47,8 @@ class Field:
         """In degrees, or None if the file does not tell where that side is."""
         if side in ("superior", "inferior"):
             return (90 if side == "superior" else -90) if self.scan.order_known else None
-        if self.scan.eye is None or (self.scan.vertical and not self.scan.order_known):
+        scan = self.scan
+        if scan.eye is None or scan.may_be_mirrored or (scan.vertical and not scan.order_known):
             return None
         return 0 if (side == "nasal") == (self.scan.eye == "OD") else 180
 

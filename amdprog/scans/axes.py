@@ -1,4 +1,4 @@
-"""Plain arrays, which say neither which axis is depth nor the unit of their spacing."""
+"""Plain arrays, whose files name no axis and no unit, and may have reoriented them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from amdprog.errors import InputError
 from amdprog.scans.intensity import grey_levels
 from amdprog.scans.scan import Header
-from amdprog.scans.source import Content, check_size, damaged, parse_field
+from amdprog.scans.source import Content, Order, Placement, check_size, damaged, parse_field
 
 _CLEARLY_FINER = 1.1
 _CLEARLY_LAYERED = 2
+_UNPLACED = Placement(2, 0, 0)
+_MIRRORED = "the header shows that it was mirrored from left to right, which was undone"
+_MAY_BE_MIRRORED = "the header's directions leave in doubt which side is nasal and which temporal"
 
 
 def header_of(shape: Sequence[int], stored_steps: Sequence[float] = ()) -> Header:
@@ -37,16 +40,21 @@ def header_of(shape: Sequence[int], stored_steps: Sequence[float] = ()) -> Heade
     return Header(bscans=bscans, field_mm=field_mm)
 
 
-def directed(content: Content, directions: NDArray[np.float64]) -> Content:
-    """With what a header's (axes, coordinates) directions tell, which is not much.
+def placements(
+    directions: NDArray[np.float64], origin: Sequence[float], sizes: Sequence[int]
+) -> list[Placement]:
+    """From a header's (axes, coordinates) steps. Like `sizes`, they have the fastest axis first."""
+    placed = []
+    for step, size in zip(np.nan_to_num(directions), sizes, strict=False):
+        axis = int(np.abs(step).argmax())
+        first = float(np.nan_to_num(origin[axis])) if axis < len(origin) else 0
+        placed.append(Placement(axis, first, first + float(step[axis]) * (int(size) - 1)))
+    return [*placed, *[_UNPLACED] * (len(sizes) - len(placed))][::-1]
 
-    Programs disagree on which way is up: ITK gives two axes of every NIfTI file a negative
-    direction. So such a header only allows the image to show that it is upside down.
-    """
-    return replace(content, may_be_upside_down=bool((np.nansum(directions, axis=1) < 0).any()))
 
-
-def arrange(array: NDArray[Any], stored_steps: Sequence[float]) -> Content:
+def arrange(
+    array: NDArray[Any], stored_steps: Sequence[float], placed: Sequence[Placement] = ()
+) -> Content:
     """Bring an array and its steps, slowest axis first, to (B-scans, depth, A-scans) and µm."""
     if array.dtype.kind not in "biuf":
         raise InputError(
@@ -55,25 +63,39 @@ def arrange(array: NDArray[Any], stored_steps: Sequence[float]) -> Content:
         )
     if len(stored_steps) != array.ndim:
         raise damaged("its header does not give a spacing for each axis")
-    steps = [_step(step) for step, side in zip(stored_steps, array.shape, strict=True) if side > 1]
+    kept = [axis for axis, side in enumerate(array.shape) if side > 1]
+    steps = [_step(stored_steps[axis]) for axis in kept]
+    listed = ", ".join(f"{abs(stored_steps[axis]):.4g}" for axis in kept[::-1])
+    placed = [placed[axis] for axis in kept] if placed else []
     array = array.squeeze()
     if array.ndim == 2:
-        array, steps = array[None], [None, *steps]
+        array, steps, placed = array[None], [None, *steps], placed and [_UNPLACED, *placed]
+
+    def in_order(axes: Sequence[int], unusable: str | None = None) -> Content:
+        in_space = tuple(placed[axis] for axis in axes) if placed else ()
+        return Content(array.transpose(axes), placements=in_space, unusable_spacing=unusable)
+
     known = sorted(step for step in steps if step is not None)
+    incomplete = f"its steps are {listed}, and programs write 1 for a step that they do not know"
     if len(known) < 2:
-        return Content(_by_content(array))
+        return in_order(_order_by_content(array), incomplete if known else None)
 
     # Depth is sampled most finely and B-scans most coarsely; on a tie the slower axis is theirs.
     finest_first = sorted(range(3), key=lambda axis: (steps[axis] or np.inf, -axis))
     depth = finest_first[0] if known[1] > _CLEARLY_FINER * known[0] else layered_axis(array)
-    if depth is None:  # Steps that tell no axis from another are no scanner's.
-        return Content(array)
+    if depth is None:
+        return in_order((0, 1, 2), f"its steps are {listed}, which do not tell depth from width")
     ascan, bscan = (axis for axis in finest_first if axis != depth)
     axial_um, lateral_um, bscan_um = (
         step and step * _um_a_unit(known[0]) for step in (steps[depth], steps[ascan], steps[bscan])
     )
-    pixels = array.transpose(bscan, depth, ascan)
-    return Content(pixels, axial_um, lateral_um, bscan_um, by_content=lambda: _by_content(array))
+    return replace(
+        in_order((bscan, depth, ascan), incomplete if 1 in stored_steps else None),
+        axial_um=axial_um,
+        lateral_um=lateral_um,
+        bscan_um=bscan_um,
+        by_content=lambda: in_order(_order_by_content(array)),
+    )
 
 
 def arrange_bare(array: NDArray[Any]) -> Content:
@@ -93,13 +115,13 @@ def _um_a_unit(finest_step: float) -> float:
     return 1 if finest_step >= 0.5 else 1e3 if finest_step >= 5e-4 else 1e6
 
 
-def _by_content(array: NDArray[Any]) -> NDArray[Any]:
-    """Arranged with no help from a spacing: there are fewer B-scans than A-scans."""
+def _order_by_content(array: NDArray[Any]) -> tuple[int, int, int]:
+    """The axes told with no help from a spacing: there are fewer B-scans than A-scans."""
     depth = layered_axis(array)
     if depth is None:
-        return array
+        return 0, 1, 2
     bscan, ascan = sorted({0, 1, 2} - {depth}, key=lambda axis: (array.shape[axis], axis))
-    return array.transpose(bscan, depth, ascan)
+    return bscan, depth, ascan
 
 
 def layered_axis(array: NDArray[Any]) -> int | None:
@@ -108,3 +130,33 @@ def layered_axis(array: NDArray[Any]) -> int | None:
     spread = [pixels.mean(axis=others).std() for others in ((1, 2), (0, 2), (0, 1))]
     _, runner_up, depth = np.argsort(spread)
     return int(depth) if spread[depth] > _CLEARLY_LAYERED * spread[runner_up] else None
+
+
+def may_be_reoriented(content: Content) -> bool:
+    """Whether the header places the array otherwise than a program does that is told nothing."""
+    return any(axis.first != 0 or axis.last < axis.first for axis in content.placements)
+
+
+def as_acquired(content: Content) -> Content:
+    """Undo a reorientation, as to RAS, in a volume that is upright by now.
+
+    Programs that are told no direction lay an array along +x, +y, +z of LPS (ITK) or of RAS
+    (nibabel), so a sign alone means nothing. But x and y have the same sign in both, and the image
+    has shown which way is down. A flip also moves the origin, so that the axis now ends at zero.
+    The A-scans are reversed if signs and origin both say so, and in doubt if only one does.
+    """
+    if not content.placements:
+        return content
+    bscans, depth, ascans = content.placements
+    signs_show = not any(
+        all((axis.last < axis.first) == (axis.world_axis in negative) for axis in (depth, ascans))
+        for negative in ((), (0, 1))
+    )
+    mirrored, in_doubt = signs_show and _ends_at_zero(ascans), signs_show != _ends_at_zero(ascans)
+    order = Order(_ends_at_zero(bscans), mirrored, may_be_mirrored=in_doubt)
+    notes = (_MIRRORED,) if mirrored else (_MAY_BE_MIRRORED,) if in_doubt else ()
+    return replace(content, order=order, notes=(*content.notes, *notes))
+
+
+def _ends_at_zero(axis: Placement) -> bool:
+    return abs(axis.last) < 1e-3 * abs(axis.first)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from amdprog.errors import InputError
-from amdprog.scans.colour import drawn_lines
+from amdprog.scans.axes import may_be_reoriented
 from amdprog.scans.intensity import grey_levels, heidelberg_display, negative
 from amdprog.scans.source import Content, sampled
 
@@ -24,10 +24,22 @@ _LINEAR_BELOW_UM, _LINEAR_BELOW_UM_SINGLE, _LINEAR_BELOW_SHARE = 125, 75, 0.1
 # Spectralis reflectivities: the range of the RPE's, and the most for the background.
 _HEIDELBERG_PEAK, _HEIDELBERG_BACKGROUND = (0.1, 1), 0.002
 
-# With coarser steps, the RPE itself is a thin bright line.
+# With coarser steps, the RPE itself is a thin bright line, and the gap above it a dark one.
 _LINES_SHOW_UP_TO_UM = 5
 _WHITE, _LINE_CONTRAST, _LINE_ROWS = 220, 40, 4
 _LINE_SPAN, _LINE_SPAN_SINGLE = 0.2, 0.4
+
+# A dark line lies this far, and this share, below what is above and under it.
+_DARK_CONTRAST, _DARK_SHARE = 60, 0.55
+_FLAT_CONTRAST = 20
+# In columns: runs that speckle does not make. Noise that is clipped at black makes the longest.
+_DARK_RUN, _FLAT_RUN, _BLACK_RUN = 24, 8, 48
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+# In grey levels: how far from grey a tint may take black and white, and a pixel from the tint.
+_TINT_AT_BLACK, _TINT_AT_WHITE, _NOISE = 25, 70, 14
+_NEARLY_WHITE = 195
+_SCALE_SHARE_OF_PIXELS, _LINES_SHARE_OF_ASCANS = 0.08, 0.05
 
 _MOST_LABELS = 20
 # As shares of the span from the darkest tissue to white.
@@ -43,7 +55,6 @@ def as_displayed(content: Content, axial_um: float) -> Content:
     if content.from_device:
         return replace(content, pixels=grey_levels(content.pixels))
     single = len(content.pixels) == 1
-    picks = sampled(len(content.pixels))
     if _is_mask(_sample(content)):
         raise InputError(
             "it holds a few whole numbers in large patches, so it is a segmentation mask and not "
@@ -51,7 +62,9 @@ def as_displayed(content: Content, axial_um: float) -> Content:
         )
     if np.mean([_is_dark_on_white(bscan) for bscan in _sample(content)]) > 0.5:
         content = _changed(content, negative(content.pixels), _INVERTED)
-    if content.may_be_upside_down and _is_upside_down(_sample(content), axial_um):
+    if may_be_reoriented(content) and _is_upside_down(_sample(content), axial_um):
+        bscans, depth, ascans = content.placements
+        content = replace(content, placements=(bscans, depth.flipped(), ascans))
         content = _changed(content, content.pixels[:, ::-1], _TURNED)
     sample = _sample(content)
 
@@ -70,10 +83,7 @@ def as_displayed(content: Content, axial_um: float) -> Content:
         )
 
     pixels = grey_levels(content.pixels)
-    if axial_um <= _LINES_SHOW_UP_TO_UM:
-        span = np.median([_white_line_span(bscan) for bscan in pixels[picks]])
-        if span > (_LINE_SPAN_SINGLE if single else _LINE_SPAN):
-            raise drawn_lines("white")
+    _refuse_drawn_lines(pixels[sampled(len(pixels))], axial_um)
     return replace(content, pixels=pixels)
 
 
@@ -139,6 +149,17 @@ def _fits(reflectivity: NDArray[np.float64]) -> bool:
     return bool(faint.mean() > 0.05 and not beyond.any() and np.percentile(reflectivity, 90) < 0.1)
 
 
+def _refuse_drawn_lines(sample: NDArray[np.uint8], axial_um: float) -> None:
+    spans = {"grey or black": _flat_line_span}
+    if axial_um <= _LINES_SHOW_UP_TO_UM:
+        spans = {"black": _dark_line_span, "white": _white_line_span, **spans}
+    for kind, span in spans.items():
+        # The second widest, since a grader may have drawn on only a part of the volume.
+        widest = sorted(map(span, sample), reverse=True)[:2]
+        if widest[-1] > (_LINE_SPAN if len(sample) > 1 else _LINE_SPAN_SINGLE):
+            raise _drawn_lines(kind)
+
+
 def _white_line_span(bscan: NDArray[Any]) -> float:
     """The share of the width that the longest thin white line crosses. A frame is straight."""
     ridge = bscan - ndimage.grey_opening(bscan, size=(_LINE_ROWS + 1, 1))
@@ -149,3 +170,93 @@ def _white_line_span(bscan: NDArray[Any]) -> float:
         if rows.stop - rows.start > _LINE_ROWS and rows.start > 0 and rows.stop < len(bscan)
     )
     return float(max(spans, default=0) / bscan.shape[1])
+
+
+def _dark_line_span(bscan: NDArray[np.uint8]) -> float:
+    """The share of the width under thin dark lines in bright tissue."""
+    around = ndimage.grey_closing(bscan, size=(_LINE_ROWS + 1, 1))
+    dark = (around - bscan >= _DARK_CONTRAST) & (bscan <= _DARK_SHARE * around)
+    return _share_crossed(dark, _DARK_RUN)
+
+
+def _flat_line_span(bscan: NDArray[np.uint8]) -> float:
+    """The same for thin lines of exactly one grey level, wherever they lie."""
+    size = (_LINE_ROWS + 1, 1)
+    ridge = bscan - ndimage.grey_opening(bscan, size=size)
+    valley = ndimage.grey_closing(bscan, size=size) - bscan
+    thin = (np.maximum(ridge, valley) >= _FLAT_CONTRAST) & (bscan < _WHITE)
+    repeated = thin[:, 1:] & thin[:, :-1] & (bscan[:, 1:] == bscan[:, :-1])
+    counts = np.bincount(bscan[:, 1:][repeated], minlength=256)
+    grey = 1 + np.argmax((counts - ndimage.median_filter(counts, 9))[1:])
+    return max(
+        _share_crossed(thin & (bscan == grey), _FLAT_RUN),
+        _share_crossed(thin & (bscan == 0), _BLACK_RUN),
+    )
+
+
+def _share_crossed(marked: NDArray[np.bool_], shortest: int) -> float:
+    """The share of columns that a long run of marks crosses. A frame or a ruler is none."""
+    crossed = np.zeros(marked.shape[1], bool)
+    for rows, columns in ndimage.find_objects(ndimage.label(marked, np.ones((3, 3)))[0]):
+        length = columns.stop - columns.start
+        is_ruled = rows.stop - rows.start <= _LINE_ROWS and length > _LINE_SPAN * len(crossed)
+        if length >= shortest and not is_ruled and rows.start > 0 and rows.stop < len(marked):
+            crossed[columns] = True
+    return float(crossed.mean())
+
+
+def luma(picture: NDArray[Any]) -> NDArray[Any]:
+    """A picture's brightness, whatever its colours."""
+    return picture if picture.ndim == 2 else (picture @ _LUMA + 0.5).astype(np.uint8)
+
+
+def without_colour(rgb: NDArray[Any]) -> NDArray[Any]:
+    """(depth, A-scans) grey levels from 8-bit (depth, A-scans, 3). A grey picture is kept.
+
+    Raises:
+        InputError: If the colour carries the signal, or hides some of the retina.
+    """
+    if rgb.ndim == 2:
+        return rgb
+    red, green, blue = np.moveaxis(rgb, -1, 0)
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return rgb[..., 0]
+    grey: NDArray[np.float32] = rgb @ _LUMA
+    chroma = np.stack([red - grey, blue - grey], axis=-1)
+
+    # A tint grows evenly with brightness. Averaging along the rows removes noise, and not lines.
+    centred = grey - grey.mean()
+    slope = np.tensordot(centred, chroma, 2) / max(float(np.square(centred).sum()), 1)
+    black = chroma.mean(axis=(0, 1)) - slope * grey.mean()
+    rest = ndimage.uniform_filter1d(chroma - black - grey[..., None] * slope, 5, axis=1)
+    marked = np.linalg.norm(rest, axis=-1) > _NOISE
+    marked &= rgb.min(axis=-1) < _NEARLY_WHITE  # There a tint is clipped, and so uneven.
+    if (
+        marked.mean() > _SCALE_SHARE_OF_PIXELS
+        or np.linalg.norm(black) > _TINT_AT_BLACK
+        or np.linalg.norm(black + 255 * slope) > _TINT_AT_WHITE
+    ):
+        raise InputError(
+            "its pictures are in false colour, or have colour laid over them. "
+            "Export the B-scans in grey scale, with nothing drawn on them."
+        )
+    if (marked & _near_tissue(grey, marked)).any(axis=0).mean() > _LINES_SHARE_OF_ASCANS:
+        raise _drawn_lines("coloured")
+    return (grey + 0.5).astype(np.uint8)
+
+
+def _drawn_lines(kind: str) -> InputError:
+    return InputError(
+        f"its pictures have {kind} lines or marks drawn on them, such as a segmentation. "
+        "Export the B-scans alone, in grey scale, with nothing drawn on them."
+    )
+
+
+def _near_tissue(grey: NDArray[np.float32], marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A label or a scale bar on the dark background hides nothing."""
+    background = np.percentile(grey, 25)
+    around = ndimage.uniform_filter1d(
+        np.where(marked, background, grey), len(grey) // 10 | 1, axis=0
+    )
+    near: NDArray[np.bool_] = around - background > 0.25 * (np.percentile(around, 99) - background)
+    return near

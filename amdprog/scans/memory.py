@@ -1,66 +1,25 @@
-"""What a Python caller passes: paths, spacings, and volumes that are already in memory.
+"""Volumes that a Python caller already has in memory: arrays, TorchIO images and `Scan`s."""
 
-A wrong argument raises `TypeError` or `ValueError`. `InputError` is for what the pixels hold.
-"""
-
-import math
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.errors import InputError
+from amdprog.errors import naming
 from amdprog.scans import axes
-from amdprog.scans.assemble import FEWEST_PIXELS, assemble
-from amdprog.scans.scan import Eye, Scan, Spacing
-from amdprog.scans.source import Content, Source, parse_eye
+from amdprog.scans.read import FEWEST_PIXELS, SPACING_RULE, assemble
+from amdprog.scans.read import AnyPath as AnyPath  # MOVED
+from amdprog.scans.read import AnySpacing as AnySpacing  # MOVED
+from amdprog.scans.read import as_eye as as_eye  # MOVED
+from amdprog.scans.read import as_path as as_path  # MOVED
+from amdprog.scans.read import as_spacing as as_spacing  # MOVED
+from amdprog.scans.scan import Scan
+from amdprog.scans.source import Content, Source
 
-AnyPath = str | os.PathLike[str]
-AnySpacing = Spacing | Sequence[float | None] | NDArray[Any]
-
-_SPACING = (
-    "spacing must be three positive numbers in µm (axial, lateral, between B-scans), "
-    "such as (3.87, 11.2, 29.8), or two for a single B-scan"
-)
 _VOLUME = "a Scan, a TorchIO image, or an array of numbers shaped (B-scans, depth, A-scans)"
 _REARRANGED = "the array was not (B-scans, depth, A-scans), so its axes were told from the image"
-
-
-def as_path(value: AnyPath) -> Path:
-    if not isinstance(value, str | bytes | os.PathLike):
-        raise TypeError(f"path must be one string or path, not {type(value).__name__}")
-    if not os.fspath(value):
-        raise ValueError("path must name a file or a folder, but it is empty")
-    return Path(os.fsdecode(value))
-
-
-def as_spacing(value: AnySpacing | None) -> Spacing | None:
-    """A `Spacing` from (axial, lateral, between B-scans) in µm. The last may be left out."""
-    if value is None or isinstance(value, Spacing):
-        return value
-    steps: Any = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(steps, tuple | list):
-        raise TypeError(f"{_SPACING}, not {value!r}")
-    steps = steps[:2] if len(steps) == 3 and steps[2] is None else steps
-    if not all(isinstance(step, Real) and not isinstance(step, bool) for step in steps):
-        raise TypeError(f"{_SPACING}, not {value!r}")
-    if len(steps) not in (2, 3) or not all(0 < step < math.inf for step in steps):
-        raise ValueError(f"{_SPACING}, not {value!r}")
-    return Spacing(float(steps[0]), float(steps[1]), float(steps[2]) if steps[2:] else None)
-
-
-def as_eye(value: str | None) -> Eye | None:
-    if value is None:
-        return None
-    if isinstance(value, str) and (eye := parse_eye(value)):
-        return eye
-    error = ValueError if isinstance(value, str) else TypeError
-    raise error(f'eye must be "OD" or "OS", not {value!r}')
 
 
 def scan_from(volume: Any, *, spacing: AnySpacing | None = None, eye: str | None = None) -> Scan:
@@ -83,13 +42,11 @@ def scan_from(volume: Any, *, spacing: AnySpacing | None = None, eye: str | None
     is_image = all(hasattr(volume, name) for name in ("spacing", "data", "affine"))
     array = _numbers(volume.data if is_image else volume)
     if given is None and not is_image:
-        raise ValueError(f"an array has no spacing of its own, so {_SPACING}")
-    try:
+        raise ValueError(f"an array has no spacing of its own, so {SPACING_RULE}")
+    with naming("the volume in memory"):
         header = axes.header_of(array.shape)
         content = _of_image(array, volume) if is_image else _of_array(array)
         return assemble(Source(header, lambda: content), given, side)
-    except InputError as error:
-        raise error.about("the volume in memory") from error
 
 
 def _numbers(volume: Any) -> NDArray[Any]:
@@ -109,8 +66,9 @@ def _of_image(array: NDArray[Any], image: Any) -> Content:
     """TorchIO holds (channels, x, y, z), with the fastest axis of a file first."""
     if array.ndim != 4 or len(array) != 1:
         raise ValueError(f"a TorchIO image must have one channel, but its shape is {array.shape}")
-    content = axes.arrange(array[0].T, tuple(image.spacing)[::-1])
-    return axes.directed(content, np.array(image.affine.tolist())[:3, :3].T)
+    affine = np.array(image.affine.tolist())
+    placed = axes.placements(affine[:3, :3].T, affine[:3, 3].tolist(), array.shape[1:])
+    return axes.arrange(array[0].T, tuple(image.spacing)[::-1], placed)
 
 
 def _of_array(array: NDArray[Any]) -> Content:

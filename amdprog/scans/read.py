@@ -1,31 +1,44 @@
-"""From a path in any format to a `Scan`."""
+"""From a path in any format to a `Scan`.
+
+A wrong argument raises `TypeError` or `ValueError`. `InputError` is for what a file holds.
+"""
 
 import hashlib
+import math
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
-from amdprog.errors import InputError, naming
-from amdprog.scans.assemble import assemble
-from amdprog.scans.find import Found, locate, own_files, scan_hash, walk
-from amdprog.scans.memory import AnyPath, AnySpacing, as_eye, as_path, as_spacing
-from amdprog.scans.passed_over import PassedOver, passed_over
-from amdprog.scans.scan import Eye, Header, Scan
-from amdprog.scans.source import Source
+from numpy.typing import NDArray
 
-__all__ = [
-    "Header",
-    "PassedOver",
-    "Survey",
-    "content_hash",
-    "find_scans",
-    "read_header",
-    "read_scan",
-    "scan_files",
-    "survey",
-]
+from amdprog.errors import InputError, naming, printable
+from amdprog.files import file_sha256
+from amdprog.scans import archive
+from amdprog.scans.axes import as_acquired
+from amdprog.scans.display import as_displayed
+from amdprog.scans.find import Finder, Found
+from amdprog.scans.formats import FORMATS
+from amdprog.scans.scan import Eye, Scan, Spacing
+from amdprog.scans.scan import Header as Header  # MOVED
+from amdprog.scans.source import PassedOver as PassedOver  # MOVED
+from amdprog.scans.source import Source, damaged, parse_eye
+from amdprog.scans.spacing import choose_spacing
+
+AnyPath = str | os.PathLike[str]
+AnySpacing = Spacing | Sequence[float | None] | NDArray[Any]
+
+FEWEST_PIXELS = 4
+SPACING_RULE = (
+    "spacing must be three positive numbers in µm (axial, lateral, between B-scans), "
+    "such as (3.87, 11.2, 29.8), or two for a single B-scan"
+)
+_VERTICAL = "the B-scans are vertical, not horizontal"
+_FINDER = Finder({**FORMATS, ".zip": archive.FORMAT})
 
 
 @dataclass(frozen=True)
@@ -72,33 +85,114 @@ def find_scans(path: AnyPath) -> list[Path]:
     if not path.is_dir():
         return [path]
     with _naming(path):
-        return _paths(path, walk(path))
+        return _paths(path, _FINDER.walk(path))
 
 
 def survey(path: AnyPath) -> Survey:
-    """The scans that `find_scans` gives, and every other file under the path."""
+    """The scans that `find_scans` gives, and every other file under the path or in its zips."""
     path = as_path(path)
-    if not path.is_dir():
-        return Survey([path], [])
     with _naming(path):
-        found = walk(path)
-        return Survey(_paths(path, found), passed_over(path, found))
+        if path.is_dir():
+            found = _FINDER.walk(path)
+            scans, others = _paths(path, found), _FINDER.passed_over(path, found)
+        else:
+            scans, others = [path], _FINDER.passed_over_inside(path)
+    return Survey(scans, [replace(one, path=Path(printable(one.path))) for one in others])
 
 
 def content_hash(path: Path, series: str | None = None) -> str:
     """The SHA-256 of all of a scan's files, wherever they lie. Damaged files have one too.
 
+    A lone file's is its own, and that of several files is the hash of their hashes in order.
     Each named series of a file has its own, so that excluding one leaves the others in.
     """
     with _naming(path):
-        whole = scan_hash(path)
-    return hashlib.sha256(f"{whole} {series}".encode()).hexdigest() if series else whole
+        digests = [file_sha256(file) for file in _FINDER.files_of(path)]
+    whole = digests[0] if len(digests) == 1 else _sha256("".join(digests))
+    return _sha256(f"{whole} {series}") if series else whole
 
 
 def scan_files(path: Path) -> list[Path]:
     """The files that `content_hash` covers."""
     with _naming(path):
-        return own_files(path)
+        return _FINDER.files_of(path)
+
+
+def assemble(source: Source, given: Spacing | None, eye: Eye | None) -> Scan:
+    """Decode a source. The user's spacing and eye fill in what it lacks."""
+    header = source.header
+    if eye and header.eye and eye != header.eye:
+        raise InputError(
+            f"the file says that the eye is {header.eye}, but {eye} was given. "
+            "Check that it is the right file, and correct the eye."
+        )
+    content = source.decode()
+    _, depth, ascans = content.pixels.shape
+    if min(depth, ascans) < FEWEST_PIXELS:
+        raise damaged(f"it holds no image, only B-scans of {depth} × {ascans} pixels")
+    content, spacing = choose_spacing(content, header, given)
+    own_steps = [round(step or 0, 6) for step in (content.lateral_um, content.bscan_um)]
+    content = as_acquired(as_displayed(content, spacing.axial_um))
+    order = content.order
+    stored = Scan(
+        pixels=content.pixels,
+        spacing=spacing,
+        pattern=header.pattern,
+        eye=header.eye or eye,
+        date=header.date,
+        bscans_reversed=order.bscans_reversed,
+        ascans_reversed=order.ascans_reversed,
+        vertical=order.vertical,
+        order_known=order.known,
+        may_be_mirrored=order.may_be_mirrored,
+        spacing_given=given is not None
+        and own_steps != [spacing.lateral_um, spacing.bscan_um or 0],
+        scanner=header.scanner,
+        patient_id=header.patient_id,
+        simulated=content.simulated,
+        notes=(*header.notes, *content.notes, *([_VERTICAL] if order.vertical else [])),
+    )
+    return replace(
+        stored,
+        pixels=stored.reordered(content.pixels),
+        layers={name: stored.reordered(layer) for name, layer in content.layers.items()},
+    )
+
+
+def as_path(value: AnyPath) -> Path:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise TypeError(f"path must be one string or path, not {type(value).__name__}")
+    if not os.fspath(value):
+        raise ValueError("path must name a file or a folder, but it is empty")
+    return Path(os.fsdecode(value))
+
+
+def as_spacing(value: AnySpacing | None) -> Spacing | None:
+    """A `Spacing` from (axial, lateral, between B-scans) in µm. The last may be left out."""
+    if value is None or isinstance(value, Spacing):
+        return value
+    steps: Any = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(steps, tuple | list):
+        raise TypeError(f"{SPACING_RULE}, not {value!r}")
+    steps = steps[:2] if len(steps) == 3 and steps[2] is None else steps
+    if not all(isinstance(step, Real) and not isinstance(step, bool) for step in steps):
+        raise TypeError(f"{SPACING_RULE}, not {value!r}")
+    if len(steps) not in (2, 3) or not all(0 < step < math.inf for step in steps):
+        raise ValueError(f"{SPACING_RULE}, not {value!r}")
+    return Spacing(float(steps[0]), float(steps[1]), float(steps[2]) if steps[2:] else None)
+
+
+def as_eye(value: str | None) -> Eye | None:
+    if value is None:
+        return None
+    if isinstance(value, str) and (eye := parse_eye(value)):
+        return eye
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f'eye must be "OD" or "OS", not {value!r}')
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _paths(folder: Path, found: list[Found]) -> list[Path]:
@@ -108,8 +202,8 @@ def _paths(folder: Path, found: list[Found]) -> list[Path]:
 
 
 def _sources(path: Path, series: str | None) -> list[Source]:
-    found = locate(path)
-    sources = found.reader(found.path)
+    found = _FINDER.locate(path)
+    sources = found.sources()
     if series is None or all(source.header.series is None for source in sources):
         return sources
     if named := [source for source in sources if source.header.series == str(series)]:

@@ -1,6 +1,7 @@
 """The one form that every scan takes, whatever file it came from."""
 
 import datetime
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeVar
 
@@ -12,6 +13,17 @@ Eye = Literal["OD", "OS"]
 Pattern = Literal["raster", "line", "circle", "radial", "disc"]
 Surface = NDArray[np.float32]
 """(B-scans, A-scans), in rows from the top of the image."""
+
+_MAKES = {
+    "Heidelberg": "heidelberg|spectralis",
+    "Zeiss": "zeiss|cirrus|plex ?elite",
+    "Topcon": "topcon|triton|maestro",
+    "Optovue": "optovue|rtvue|avanti|solix|visionix",
+    "Nidek": "nidek",
+    "Canon": "canon|xephilio",
+    "Optopol": "optopol",
+    "Bioptigen": "bioptigen|envisu",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,8 @@ class Scan:
         vertical: Whether the B-scans are vertical. They then go from left to right, and their
             A-scans from inferior to superior.
         order_known: Whether the file tells which end of the raster is superior.
+        may_be_mirrored: Whether the file leaves in doubt which way the A-scans run.
+        spacing_given: Whether the user gave a step, in place of the file.
         patient_id: For drafting and checking a visits table. It goes into no other output.
         simulated: Whether the file carries the simulator's mark.
         notes: What was done to the file's pixels or geometry that the user should know of.
@@ -61,6 +75,8 @@ class Scan:
     ascans_reversed: bool = False
     vertical: bool = False
     order_known: bool = False
+    may_be_mirrored: bool = False
+    spacing_given: bool = False
 
     @property
     def has_field(self) -> bool:
@@ -123,12 +139,28 @@ class Header:
 
     def details(self) -> list[str]:
         """What tells this scan from others of the same eye and day, as far as it is known."""
-        return [
-            *([f"{self.time:%H:%M:%S}"] if self.time else []),
-            *([f"{self.bscans} B-scan{'s' * (self.bscans > 1)}"] if self.bscans else []),
-            *(["{:.1f} × {:.1f} mm".format(*self.field_mm)] if self.field_mm else []),
-        ]
+        details = []
+        if self.time:
+            details.append(f"{self.time:%H:%M:%S}")
+        if self.bscans:
+            details.append(f"{self.bscans} B-scans" if self.bscans > 1 else "1 B-scan")
+        if self.field_mm:
+            details.append("{:.1f} × {:.1f} mm".format(*self.field_mm))
+        return details
 
     def allows(self, date: datetime.date) -> bool:
         """Whether the scan can have been taken on this day of the clinic's calendar."""
         return self.date is None or abs((date - self.date).days) <= int(self.date_is_utc)
+
+
+def known_make(scanner: str | None) -> str | None:
+    """For a name that the user typed, which may be a site's and so is never passed on."""
+    found = (make for make, words in _MAKES.items() if re.search(words, scanner or "", re.I))
+    return next(found, None)
+
+
+def make_of(scan: Scan) -> str | None:
+    """By the file's header. A maker that is not listed is known by the header's first word."""
+    if not scan.scanner or scan.scanner == "simulator":
+        return None
+    return known_make(scan.scanner) or "".join(scan.scanner.split()[:1]).title() or None

@@ -10,9 +10,9 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,19 @@ class Order:
     ascans_reversed: bool = False
     vertical: bool = False
     known: bool = False
+    may_be_mirrored: bool = False
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a header puts an array's axis: along x, y or z (0 to 2), from `first` to `last`."""
+
+    world_axis: int
+    first: float
+    last: float
+
+    def flipped(self) -> Self:
+        return replace(self, first=self.last, last=self.first)
 
 
 @dataclass(frozen=True)
@@ -56,8 +69,9 @@ class Content:
     Attributes:
         pixels: (B-scans, depth, A-scans), of any number type, with the vitreous on top.
         from_device: Whether the format vouches that the pixels are on a display scale.
-        may_be_upside_down: Whether the header gives an axis a negative direction.
-        by_content: Where the spacing told the axes apart, the pixels as arranged without it.
+        placements: One for each axis of `pixels`, in formats that place an array in space.
+        by_content: Where the spacing told the axes apart, the scan as arranged without it.
+        unusable_spacing: Why steps are missing here although the file holds some.
     """
 
     pixels: NDArray[Any]
@@ -69,8 +83,9 @@ class Content:
     order: Order = field(default_factory=Order)
     simulated: bool = False
     from_device: bool = False
-    may_be_upside_down: bool = False
-    by_content: Callable[[], NDArray[Any]] | None = None
+    placements: tuple[Placement, ...] = ()
+    by_content: "Callable[[], Content] | None" = None
+    unusable_spacing: str | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -82,8 +97,54 @@ class Source:
     decode: Callable[[], Content]
 
 
+Reader = Callable[[Path], list[Source]]
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """A file that is no scan, or the first of `count` like files in one folder.
+
+    Attributes:
+        path: For showing. It may lead into a zip.
+        reason: A short clause, with no name in it.
+    """
+
+    path: Path
+    reason: str
+    count: int = 1
+
+    def __str__(self) -> str:
+        more = f" and {self.count - 1:,} more like it" if self.count > 1 else ""
+        return f"{self.path}{more}: {self.reason}."
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a format can tell of a file. Most need only `sources`.
+
+    Attributes:
+        why_passed_over: Why the file is not one of a folder's scans, if it is not.
+        companions: The other files that hold the scan.
+        extras: Files that come with the scan, are not read, and need no mention.
+        passed_over_inside: The files within it that belong to no scan.
+    """
+
+    sources: Reader
+    why_passed_over: Callable[[Path], str | None] = lambda _: None
+    companions: Callable[[Path], list[Path]] = lambda _: []
+    extras: Callable[[Path], list[Path]] = lambda _: []
+    passed_over_inside: Callable[[Path], list[PassedOver]] = lambda _: []
+
+
 def damaged(cause: str) -> InputError:
     return InputError(f"the file is damaged ({cause}). Copy or export it again.")
+
+
+def angiography(evidence: str) -> InputError:
+    return InputError(
+        f"it is angiography (OCTA), which shows blood flow, to judge by {evidence}. "
+        "Give the structural OCT scan of that visit."
+    )
 
 
 @contextmanager

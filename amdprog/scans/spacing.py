@@ -1,4 +1,4 @@
-"""Settling a scan's spacing between what the file says and what the user gave."""
+"""A scan's spacing, from what the file says and what the user gave."""
 
 import math
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def spacing_in(visit: Mapping[str, Any], *, overrules: bool = False) -> Spacing 
     return Spacing(axial_um, lateral_um, bscan_um, overrules=overrules)
 
 
-def settle_spacing(
+def choose_spacing(
     content: Content, header: Header, given: Spacing | None
 ) -> tuple[Content, Spacing]:
     """The file's own spacing, with the user's wherever the file's is missing or false.
@@ -62,11 +62,11 @@ def settle_spacing(
             estimated = given.estimated
             note = f"the given spacing was used, not the file's {_listed(stored)}"
             if content.by_content:
-                pixels = content.by_content()
-                if pixels.strides != content.pixels.strides:
+                afresh = content.by_content()
+                if afresh.pixels.strides != content.pixels.strides:
                     rearranged = "its axes were told from the image, not from the file's spacing"
                     content = replace(content, notes=(*content.notes, rearranged))
-                content = replace(content, pixels=pixels)
+                content = replace(content, pixels=afresh.pixels, placements=afresh.placements)
         elif estimated and _agree(stored, offered, _EYE_LENGTH_RANGE):
             steps = _filled((stored[0], *offered[1:]), _filled(stored, offered))
             estimated = given.estimated or None in offered
@@ -89,7 +89,10 @@ def settle_spacing(
         missing = " or ".join(
             axis for axis, step in zip(_AXES, steps, strict=False) if step is None
         )
-        raise InputError(f"it stores no {missing} spacing. Give the spacing {_HOW}")
+        cause = f"it stores no {missing} spacing"
+        if content.unusable_spacing:
+            cause = f"its {missing} spacing cannot be told: {content.unusable_spacing}"
+        raise InputError(f"{cause}. Give the spacing {_HOW}")
     return content, Spacing(known[0], known[1], known[2] if axes == 3 else None, estimated)
 
 

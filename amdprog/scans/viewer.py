@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from amdprog.scans import geometry
-from amdprog.scans.colour import luma, without_colour
+from amdprog.scans.display import luma, without_colour
 from amdprog.scans.intensity import grey_levels
 from amdprog.scans.source import Content, Order, sampled
 

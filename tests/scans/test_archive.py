@@ -93,3 +93,21 @@ def test_what_cannot_be_unpacked_safely_is_refused(tmp_path, monkeypatch):
         read_scan(zip_of(tmp_path / "b.zip", {"a.vol": "data"}, zipfile.ZIP_BZIP2))
     with pytest.raises(InputError, match="holds no scan"):
         read_scan(zip_of(tmp_path / "c.zip", {"a.zip": (tmp_path / "a.zip").read_bytes()}))
+
+
+def test_a_zips_other_files_are_named_as_a_folders_are(tmp_path_factory, tmp_path):
+    scan = writers.write_vol(tmp_path_factory.mktemp("plain"), SCAN).read_bytes()
+    inner = zip_of(tmp_path / "inner.zip", {"2.vol": scan}).read_bytes()
+    path = zip_of(tmp_path / "a.zip", {"1.vol": scan, "b/2.zip": inner, "3.OCT": "data"})
+    (tmp_path / "1.vol").write_bytes(scan)
+    zip_of(tmp_path / "zips.zip", {"2.zip": inner})
+    inside = {
+        path / "3.OCT": "not in a known scan format",
+        path / "b/2.zip": "an archive, to be unpacked first",
+    }
+    assert {other.path: other.reason for other in survey(path).passed_over} == inside
+    assert {other.path: other.reason for other in survey(tmp_path).passed_over} == inside | {
+        tmp_path / "zips.zip": "an archive of other archives, to be unpacked first"
+    }
+    with pytest.raises(InputError, match="an archive, to be unpacked first"):
+        read_scan(tmp_path / "zips.zip")

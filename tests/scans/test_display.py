@@ -1,11 +1,14 @@
 """Pictures that are not plain grey B-scans are converted exactly, or refused by name."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import matplotlib
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
+from nibabel import orientations
 from PIL import Image
 
 from amdprog.errors import InputError
@@ -122,6 +125,23 @@ def test_a_white_line_is_refused(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("rows", [1, 2, 3])
+@pytest.mark.parametrize("drawn_on", [3, 2])
+def test_a_black_line_is_refused(tmp_path, suffix, rows, drawn_on):
+    cover = ((rows + 1) / 2 - abs(ROW - ILM - 72)).clip(0, 1)
+    with pytest.raises(InputError, match="black lines"):
+        read_pictures(tmp_path, [*PIXELS[:drawn_on] * (1 - cover), *PIXELS[drawn_on:]], suffix)
+
+
+@pytest.mark.parametrize("name", ["folder", "nifti", "dicom"])
+@pytest.mark.parametrize(("level", "below_ilm"), [(0, 0), (160, 72), (180, 50)])
+def test_a_line_of_one_grey_level_is_refused(tmp_path, name, level, below_ilm):
+    drawn = np.where(ILM.round() + below_ilm == ROW, np.uint8(level), PIXELS)
+    with pytest.raises(InputError, match="black lines"):
+        read_as(name, tmp_path, drawn)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
 @pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.95, 0.8), (0.9, 1, 1), (1.2, 1.1, 1)])
 def test_a_tint_noise_and_a_label_beside_the_retina_pass(tmp_path, suffix, tint):
     frames = PIXELS[..., None] * tint + np.random.default_rng(1).normal(0, 3, (*PIXELS.shape, 3))
@@ -169,7 +189,8 @@ def test_a_negative_direction_turns_only_an_image_that_is_upside_down(tmp_path, 
     nibabel.save(nibabel.Nifti1Image(PIXELS[:, ::way].T, affine), tmp_path / "a.nii")
     scan = read_scan(tmp_path / "a.nii")
     np.testing.assert_array_equal(scan.pixels, PIXELS)
-    assert len(scan.notes) == (way < 0)
+    assert any("turned" in note for note in scan.notes) == (way < 0)
+    assert scan.may_be_mirrored == (signs[0] * signs[1] * way < 0)
 
 
 def test_no_scan_is_turned_by_its_image_alone(tmp_path):
@@ -189,3 +210,34 @@ def test_real_pictures_pass(real_data):
             assert read_scan(file, spacing=Spacing(axial_um, 11, None)).notes == ()
     disc = real_data / "other-volumes/optic-disc"
     assert read_scan(disc, spacing=replace(SPACING, axial_um=3.1, lateral_um=11)).notes == ()
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("code", ["LPS", "RAS", "RPS", "LAS", "RAI", "LPI", "ASR", "IRP", "SLA"])
+@pytest.mark.parametrize("origin", [(0, 0, 0), (5, -3, 1)])
+def test_a_reoriented_volume_is_the_original_or_has_no_sides(tmp_path, suffix, code, origin):
+    image = SimpleITK.GetImageFromArray(PIXELS)
+    image.SetSpacing([0.03, 0.0039, 0.12])
+    image.SetOrigin(origin)
+    SimpleITK.WriteImage(SimpleITK.DICOMOrient(image, code), path := tmp_path / f"a{suffix}")
+    scan = read_scan(path)
+    assert scan.may_be_mirrored == (any(origin) and "R" in code)
+    if not any(origin):
+        np.testing.assert_array_equal(scan.pixels, PIXELS)
+    elif not scan.may_be_mirrored:
+        np.testing.assert_array_equal(scan.pixels[1], PIXELS[1])
+
+
+@pytest.mark.parametrize("axes", list(permutations(range(3))))
+@pytest.mark.parametrize("signs", [(1, 1, 1), (-1, -1, 1)])
+@pytest.mark.parametrize("code", ["RAS", "LPS", "LAS", "RPI"])
+def test_no_layout_of_a_reoriented_nifti_swaps_nasal_and_temporal(tmp_path, axes, signs, code):
+    steps = np.array([0.12, 0.0039, 0.03])[[*axes]] * signs
+    image = nibabel.Nifti1Image(PIXELS.transpose(axes), np.diag([*steps, 1]))
+    turn = orientations.ornt_transform(
+        orientations.io_orientation(image.affine), orientations.axcodes2ornt(code)
+    )
+    nibabel.save(image.as_reoriented(turn), tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    assert scan.may_be_mirrored or np.array_equal(scan.pixels, PIXELS)
+    assert axes[2] == 1 or not scan.may_be_mirrored  # With depth along z, signs tell less.

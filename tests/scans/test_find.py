@@ -22,7 +22,7 @@ def lock(monkeypatch, *paths):
 
 def test_what_is_locked_does_not_hide_the_other_scans(tmp_path, monkeypatch):
     scan = write_vol(tmp_path, sample_scan())
-    folder, dicom, clutter = tmp_path / "lost+found", tmp_path / "IM1", tmp_path / "~$visits.xlsx"
+    folder, dicom, clutter = tmp_path / "private", tmp_path / "IM1", tmp_path / "~$visits.xlsx"
     folder.mkdir()
     dicom.write_bytes(b"locked")
     clutter.write_bytes(b"locked")

@@ -158,3 +158,23 @@ def test_an_e2e_date_may_be_a_day_off(tmp_path):
 def test_the_eye_of_real_xml_exports_is_read(real_data):
     for folder in (real_data / "xml-exports").iterdir():
         assert [header.eye for header in read_header(folder)] == ["OD"]
+
+
+def test_e2e_without_positions_is_read_with_a_given_spacing(tmp_path):
+    sample = sample_scan()
+
+    def without(unwanted):
+        records = [r for r in e2e_records(sample, 1) if not unwanted(*r[1:3])]
+        (path := tmp_path / "a.e2e").write_bytes(e2e_bytes(records))
+        return path
+
+    path = without(lambda _, kind: kind == 10004)
+    scan = read_scan(path, spacing=sample.spacing)
+    np.testing.assert_array_equal(scan.pixels, sample.pixels)
+    assert (scan.eye, scan.date, scan.order_known) == ("OS", None, False)
+    with pytest.raises(InputError, match="lacks the positions of its B-scans"):
+        read_scan(path)
+    with pytest.raises(InputError, match="some are missing"):
+        read_scan(without(lambda at, kind: kind == 10004 or at == 8), spacing=sample.spacing)
+    with pytest.raises(InputError, match="positions of only 10 of its 11"):
+        read_scan(without(lambda at, kind: kind == 10004 and at == 8))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from amdprog.errors import InputError
-from amdprog.scans.memory import as_spacing, scan_from
-from amdprog.scans.read import find_scans, read_header, read_scan, survey
+from amdprog.scans.memory import scan_from
+from amdprog.scans.read import as_spacing, find_scans, read_header, read_scan, survey
 from amdprog.scans.scan import Spacing
 from tests.scans import writers
 from tests.scans.samples import sample_scan, steps

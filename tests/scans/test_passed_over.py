@@ -1,9 +1,13 @@
+import os
+import shutil
+import sys
+
 import pytest
 from PIL import Image
 from pydicom import uid
 
 from amdprog.errors import InputError
-from amdprog.scans.read import find_scans, read_scan, survey
+from amdprog.scans.read import Survey, find_scans, read_header, read_scan, survey
 from tests.scans import writers
 from tests.scans.samples import sample_scan
 
@@ -69,3 +73,28 @@ def test_angiography_is_known_by_its_dicom_header(tmp_path, tags):
     assert "angiography" in reasons(tmp_path)["2.dcm"]
     with pytest.raises(InputError, match="angiography"):
         read_scan(flow)
+
+
+BINS = "$RECYCLE.BIN RECYCLER #recycle @Recycle #snapshot ~snapshot @Recently-Snapshot @eaDir"
+
+
+@pytest.mark.parametrize("name", [*BINS.split(), ".Trash-1000", ".Trashes", "Network Trash Folder"])
+def test_deleted_scans_and_snapshots_are_the_systems_own(tmp_path, name):
+    live = writers.write_vol(tmp_path / "share/snapshots", SCAN)
+    deleted = writers.write_vol(tmp_path / "share" / name / "p1", SCAN)
+    assert survey(tmp_path) == Survey([live], [])
+    assert find_scans(deleted.parents[1]) == [deleted]
+    packed = shutil.make_archive(tmp_path / "a", "zip", tmp_path / "share")
+    assert len(read_header(packed)) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+def test_a_name_that_is_not_utf8_is_read_and_can_be_printed(tmp_path):
+    name = os.fsdecode("Männ".encode("latin-1"))
+    sound = writers.write_vol(tmp_path, SCAN, name)
+    for suffix in ("OCT", "e2e"):
+        (tmp_path / f"{name}.{suffix}").write_bytes(b"data")
+    assert read_scan(sound).eye == "OS"
+    assert list(reasons(tmp_path)) == [r"M\xe4nn.OCT"]
+    with pytest.raises(InputError, match=r"M\\xe4nn\.e2e: the file is damaged"):
+        read_scan(tmp_path / f"{name}.e2e")

@@ -2,6 +2,7 @@
 
 import struct
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
@@ -86,3 +87,33 @@ def test_imagejs_calibration_is_used_unless_its_pixels_are_square(tmp_path):
 def test_imagej_stacks_that_are_not_one_whole_volume(tmp_path, description, cause):
     with pytest.raises(InputError, match=cause):
         read_scan(imagej_tiff(tmp_path, description), spacing=SCAN.spacing)
+
+
+@pytest.mark.parametrize(
+    ("description", "um_a_unit"),
+    [
+        ('<OME><Pixels PhysicalSizeX="11.5" PhysicalSizeY="3.9" PhysicalSizeZ="120"/></OME>', 1),
+        ("ImageJ=1.54\nunit=cm\nspacing=1.2E-2\n", 1e4),
+        ("ImageJ=1.54\nunit=inch\nspacing=0.00472441\n", 25_400),
+    ],
+)
+def test_a_tiffs_spacing_is_read_in_any_unit(tmp_path, description, um_a_unit):
+    path = imagej_tiff(tmp_path, description, 11.5 / um_a_unit, 3.9 / um_a_unit)
+    assert steps(read_scan(path)) == pytest.approx(steps(SCAN), rel=1e-4)
+
+
+def test_a_nifti_may_hold_its_spacing_in_the_matrix_alone(tmp_path):
+    image = nibabel.Nifti1Image(SCAN.pixels.T, None)
+    image.header.set_sform(np.diag([*writers.steps_mm(SCAN), 1]), "scanner")
+    nibabel.save(image, tmp_path / "a.nii")
+    assert steps(read_scan(tmp_path / "a.nii")) == pytest.approx(steps(SCAN))
+
+
+def test_a_spacing_that_cannot_be_used_is_not_called_missing(tmp_path):
+    np.savez(tmp_path / "a.npz", volume=SCAN.pixels, spacing=steps(SCAN))
+    nibabel.save(nibabel.Nifti1Image(SCAN.pixels.T, np.diag([1, 1, 0.12, 1])), tmp_path / "a.nii")
+    square = imagej_tiff(tmp_path, "ImageJ=1.54\nunit=um\n", x_um=3.9)
+    causes = {"a.npz": "order or unit", "a.nii": "are 1, 1, 0.12", square.name: "3.9 µm wide"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"spacing cannot be told: .*{cause}"):
+            read_scan(tmp_path / name)

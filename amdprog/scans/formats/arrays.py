@@ -1,6 +1,6 @@
 """NumPy's `.npy` and `.npz` and MATLAB's `.mat`, in which public data sets come.
 
-They hold no spacing. Pickled objects are never loaded.
+They have no agreed place for a spacing. Pickled objects are never loaded.
 """
 
 import re
@@ -32,6 +32,8 @@ _NOT_PIXELS = re.compile(
     r"|(?<![a-z])(seg|ilm|rpe|bm|flow|angio|octa)$",
     re.IGNORECASE,
 )
+_SPACING = re.compile(r"spacing|scale|resolution|(voxel|pixel)_?size|pixdim", re.IGNORECASE)
+_UNEXPLAINED = "an array in it may hold the steps, but not their order or unit"
 _MASK_FILE = re.compile(r"(?<![a-z])(layer|mask|label|seg|segmentation)s?$", re.IGNORECASE)
 # Layers, a crop, and the simulator's truth.
 _OUR_FILES = ({"version", "ilm", "bm"}, {"version", "volume", "mask"}, {"pose", "ilm", "bm"})
@@ -51,8 +53,9 @@ def sources(path: Path) -> list[Source]:
             "it holds no 3D array of grey levels. Save the volume as a plain array of numbers, "
             "not inside a struct, a cell or a Python object."
         )
+    unusable = _UNEXPLAINED if any(map(_SPACING.search, shapes.keys() - volumes)) else None
     return [
-        _source(shape, partial(load, path, name), name if len(volumes) > 1 else None)
+        _source(shape, partial(load, path, name), name if len(volumes) > 1 else None, unusable)
         for name, shape in volumes.items()
     ]
 
@@ -95,13 +98,18 @@ def _grey(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[:3] if shape[3:] == (3,) else shape
 
 
-def _source(shape: tuple[int, ...], load: Callable[[], NDArray[Any]], name: str | None) -> Source:
+def _source(
+    shape: tuple[int, ...],
+    load: Callable[[], NDArray[Any]],
+    name: str | None,
+    unusable_spacing: str | None,
+) -> Source:
     def decode() -> Content:
         with decoding(_BAD_PIXELS):
             array = load()
-        if _grey(shape) != shape:
-            return bscans_in(list(grey_levels(array)))
-        return axes.arrange_bare(array)
+        is_grey = _grey(shape) == shape
+        content = axes.arrange_bare(array) if is_grey else bscans_in(list(grey_levels(array)))
+        return replace(content, unusable_spacing=unusable_spacing)
 
     return Source(replace(axes.header_of(_grey(shape)), series=name), decode)
 

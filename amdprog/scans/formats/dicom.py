@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 
 from amdprog.errors import InputError
 from amdprog.scans import geometry
-from amdprog.scans.flow import angiography
-from amdprog.scans.formats.dicom_pixels import read_frames
-from amdprog.scans.formats.dicom_tags import Frame, Tags, read_tags
+from amdprog.scans.formats.dicom_file import Frame, Tags, read_frames, read_tags
 from amdprog.scans.formats.images import FEWEST_IN_RASTER
 from amdprog.scans.intensity import grey_levels, negative
 from amdprog.scans.scan import Pattern
-from amdprog.scans.source import Content, Order, Source, check_size, damaged, decoding, parse_field
+from amdprog.scans.source import (
+    Content,
+    Order,
+    Source,
+    angiography,
+    check_size,
+    damaged,
+    decoding,
+    parse_field,
+)
 from amdprog.scans.viewer import bscans_in
 
 _ZEISS_REMEDY = (

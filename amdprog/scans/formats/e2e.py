@@ -48,6 +48,8 @@ _INFO = record_type(
     pattern=(72, "<u4"),
     ticks=(88, "<u8"),
 )
+_NO_INFO = memoryview(bytes(_INFO.itemsize))
+_NO_POSITIONS = "the file lacks the positions of its B-scans"
 _LAYER_HEADER = struct.Struct("<4xI4xI")  # slot, A-scans
 _OF_BSCANS = {_BSCAN_INFO: _INFO.itemsize, _LAYER: _LAYER_HEADER.size, _IMAGE: _IMAGE_HEADER.size}
 """The kinds of record that make up a B-scan, and the shortest that each can be."""
@@ -75,7 +77,11 @@ def sources(path: Path) -> list[Source]:
             patient_ids[patient] = parse_text(bytes(body[102:127]))
         series[patient, study, number][kind].append((slice_, body))
 
-    scans = {key: records for key, records in sorted(series.items()) if records[_BSCAN_INFO]}
+    scans = {
+        key: records
+        for key, records in sorted(series.items())
+        if records[_BSCAN_INFO] or _bscans(records)
+    }
     if not scans:
         raise InputError("it holds no OCT series. Export the OCT volume, not only the fundus.")
     unique = len({number for _, _, number in scans}) == len(scans)
@@ -83,6 +89,13 @@ def sources(path: Path) -> list[Source]:
         _source(records, "-".join(map(str, key[2:] if unique else key)), patient_ids.get(key[0]))
         for key, records in scans.items()
     ]
+
+
+def refuse_database(_: Path) -> list[Source]:
+    raise InputError(
+        "it is part of a HEYEX database, not an export. In Heidelberg Eye Explorer, "
+        "right-click the scan and export it as E2E, raw data (.vol), XML or DICOM."
+    )
 
 
 def _entries(data: memoryview) -> Iterator[tuple[int, ...]]:
@@ -103,7 +116,9 @@ def _entries(data: memoryview) -> Iterator[tuple[int, ...]]:
 
 
 def _source(records: Records, name: str, patient_id: str | None) -> Source:
-    slices = dict(sorted(dict(records[_BSCAN_INFO]).items()))
+    # Zeros are what is not known: a series without these records is read with a given spacing.
+    described = dict(records[_BSCAN_INFO]) or dict.fromkeys(_bscans(records), _NO_INFO)
+    slices = dict(sorted(described.items()))
     infos = np.concatenate([np.frombuffer(body, _INFO, 1) for body in slices.values()])
     lines = infos["line_degrees"].astype(np.float64)
     eyes = {
@@ -129,15 +144,24 @@ def _source(records: Records, name: str, patient_id: str | None) -> Source:
     return Source(header, partial(_decode, records, list(slices), infos))
 
 
-def _decode(records: Records, slices: list[int], infos: NDArray[np.void]) -> Content:
-    images = {
+def _bscans(records: Records) -> dict[int, memoryview]:
+    """The image records that are no fundus, by their slice numbers."""
+    return {
         slice_: body
         for slice_, body in records[_IMAGE]
         if _IMAGE_HEADER.unpack_from(body)[0] == _OCT_IMAGE
     }
-    stated = int(infos["bscans"][0])
-    if images.keys() != set(slices) or len(images) < stated:
-        raise damaged(f"it holds {len(images.keys() & set(slices))} of its {stated} B-scans")
+
+
+def _decode(records: Records, slices: list[int], infos: NDArray[np.void]) -> Content:
+    images = _bscans(records)
+    stated = max(int(infos["bscans"][0]), len(images.keys() | slices))
+    if len(images) < stated:
+        raise damaged(f"it holds {len(images)} of its {stated} B-scans")
+    if len(slices) < stated:
+        raise damaged(f"it holds the positions of only {len(slices)} of its {stated} B-scans")
+    if not records[_BSCAN_INFO] and len(slices) > 1:
+        geometry.even_step(np.array(slices, np.float64))
     _, depth, ascans = first = _IMAGE_HEADER.unpack_from(images[slices[0]])
     check_size(len(slices), depth, ascans)
     if any(_IMAGE_HEADER.unpack_from(body) != first for body in images.values()):
@@ -164,6 +188,8 @@ def _decode(records: Records, slices: list[int], infos: NDArray[np.void]) -> Con
         layers=stored_layers(layers, depth),
         order=layout.order,
         from_device=True,
+        unusable_spacing=None if records[_BSCAN_INFO] else _NO_POSITIONS,
+        notes=() if records[_BSCAN_INFO] else (_NO_POSITIONS,),
     )
 
 

@@ -50,13 +50,17 @@ def sources(path: Path) -> list[Source]:
 
 
 def pictures(path: Path) -> list[Path]:
-    return [_picture(path.parent, bscan) for bscan in _root(path).findall(_BSCANS)]
+    return _pictures(path, _BSCANS)
 
 
 def fundus_pictures(path: Path) -> list[Path]:
+    return _pictures(path, _FUNDUS)
+
+
+def _pictures(path: Path, kind: str) -> list[Path]:
     try:
-        return [_picture(path.parent, image) for image in _root(path).findall(_FUNDUS)]
-    except InputError:
+        return [_picture(path.parent, image) for image in _root(path).findall(kind)]
+    except InputError:  # A damaged scan needs a hash too, to be recorded and excluded.
         return []
 
 

@@ -3,16 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageSequence
+from PIL import ExifTags, Image, ImageSequence
 
 from amdprog.errors import InputError, naming
-from amdprog.scans.formats import imagej
 from amdprog.scans.scan import Header
 from amdprog.scans.source import MAX_BSCANS, Content, Source, check_size, damaged, decoding
 from amdprog.scans.viewer import bscans_in
@@ -24,11 +24,16 @@ FEWEST_IN_RASTER = 8
 
 _CODECS = ("PNG", "JPEG", "BMP", "TIFF")
 _A_PICTURE = "one of its pictures"
+_UM_A_UNIT = {
+    **{"nm": 1e-3, "mm": 1e3, "cm": 1e4, "inch": 25_400},
+    **dict.fromkeys(("um", "micron", "microns", r"\u00B5m", "µm", "μm", "&#181;m", "Âµm"), 1),
+}
+_TIFF_UNITS = {2: "inch", 3: "cm"}
 
 
 def file_sources(path: Path) -> list[Source]:
     with _open(path) as image, decoding("its list of pages cannot be read"):
-        tags = imagej.read_tags(image)
+        imagej, steps_um = _imagej_words(image), _steps_um(image)
         # A fundus image may lie on either side of the B-scans.
         sizes = [page.size for page in islice(ImageSequence.Iterator(image), MAX_BSCANS + 3)]
     (width, height), count = Counter(sizes).most_common(1)[0]
@@ -36,12 +41,12 @@ def file_sources(path: Path) -> list[Source]:
     if kept[-1] - kept[0] >= count:
         raise damaged("its pages differ in size")
     check_size(count, height, width)
-    imagej.check_stack(tags, len(sizes))
+    _check_imagej_stack(imagej, len(sizes))
 
     def decode() -> Content:
         with _open(path) as image:
             pages = [_pixels(image, index) for index in kept]
-        return imagej.calibrated(bscans_in(pages), tags)
+        return _calibrated(bscans_in(pages), steps_um)
 
     header = Header(pattern="raster" if count > 1 else "line", bscans=count)
     return [Source(header, decode)]
@@ -58,7 +63,14 @@ def folder_sources(folder: Path) -> list[Source]:
         )
     if not stacks:
         raise InputError("the folder holds no scan.")
-    return [Source(Header(bscans=len(stacks[0])), lambda: read_stack(_without_gaps(stacks[0])))]
+
+    def decode() -> Content:
+        files = _without_gaps(stacks[0])
+        content = read_stack(files)
+        with _open(files[0]) as image, decoding("its calibration cannot be read"):
+            return _calibrated(content, _steps_um(image))
+
+    return [Source(Header(bscans=len(stacks[0])), decode)]
 
 
 def numbered_stacks(files: Iterable[Path]) -> list[list[Path]]:
@@ -150,3 +162,63 @@ def _pixels(image: Image.Image, page: int = 0) -> NDArray[Any]:
     if grey or (pixels[..., 1:] != pixels[..., :1]).any():
         return pixels
     return pixels[..., 0].copy()
+
+
+def _description(image: Image.Image) -> str:
+    return str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription, ""))
+
+
+def _imagej_words(image: Image.Image) -> dict[str, str]:
+    """What ImageJ and Fiji write into a TIFF: the stack's dimensions, and its calibration."""
+    text = _description(image)
+    return dict(re.findall(r"^(\w+)=(.*)$", text, re.M)) if text.startswith("ImageJ=") else {}
+
+
+def _number(word: str | None) -> float:
+    return float(word) if word and re.fullmatch(r"\d+\.?\d*([eE][-+]?\d+)?", word) else 0
+
+
+def _check_imagej_stack(words: dict[str, str], pages: int) -> None:
+    if sum(_number(words.get(name)) > 1 for name in ("channels", "slices", "frames")) > 1:
+        raise InputError(
+            "it is an ImageJ hyperstack, with several channels or time points. "
+            "Save the B-scans of one visit as a plain stack in grey scale."
+        )
+    if pages < (stated := _number(words.get("images"))):
+        raise InputError(
+            f"it lists only {pages} of its {stated:.0f} images. "
+            "Open it in ImageJ and save it again as TIFF."
+        )
+
+
+def _steps_um(image: Image.Image) -> list[float]:
+    """A TIFF's steps along x, y and z, by OME, ImageJ or its own resolution; 0 for none."""
+    tiff = getattr(image, "tag_v2", {})
+    x, y = (float(tiff.get(ExifTags.Base[f"{axis}Resolution"], 0)) for axis in "XY")
+    steps = [x and 1 / x, y and 1 / y, 0]
+    if ome := dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', _description(image))):
+        steps = [_number(ome.get(axis)) for axis in "XYZ"]
+        units = [ome.get(f"{axis}Unit", "um") for axis in "XYZ"]
+    elif words := _imagej_words(image):
+        steps[2] = _number(words.get("spacing"))
+        units = [words.get(f"{axis}unit", words.get("unit", "")) for axis in "xyz"]
+    elif x != y:  # The same in both is a screen's or a printer's.
+        units = [_TIFF_UNITS.get(tiff.get(ExifTags.Base.ResolutionUnit, 0), "")] * 3
+    else:
+        return [0, 0, 0]
+    pairs = zip(steps, units, strict=True)
+    return [step * _UM_A_UNIT.get(unit, 0) if 0 < step != 1 else 0 for step, unit in pairs]
+
+
+def _calibrated(content: Content, steps_um: list[float]) -> Content:
+    """B-scans are finer in depth. Square pixels come from a scale that was set along one line."""
+    x_um, y_um, z_um = steps_um
+    if 0 < y_um < x_um:
+        return replace(content, axial_um=y_um, lateral_um=x_um, bscan_um=z_um or None)
+    if not any(steps_um):
+        return content
+    unusable = (
+        f"its pixels are calibrated as {x_um:.4g} µm wide and {y_um:.4g} µm high, "
+        "but those of a B-scan are wider than they are high"
+    )
+    return replace(content, unusable_spacing=unusable)

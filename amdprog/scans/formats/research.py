@@ -1,5 +1,6 @@
 """NRRD, NIfTI and MetaImage: plain arrays, which say neither their depth axis nor their unit."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from amdprog.errors import InputError
+from amdprog.errors import InputError, printable
 from amdprog.scans import axes
 from amdprog.scans.source import (
     Content,
@@ -23,6 +24,22 @@ SIMULATED_KEY = "amdprog_simulated"
 
 _BAD_HEADER = "its header is truncated or malformed"
 _BAD_PIXELS = "its pixels are truncated, missing or cannot be decoded"
+_LONGEST_HEADER = 2**16
+_DETACHED_DATA = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", re.MULTILINE)
+_ANALYZE_PARTNERS = {".img": ".hdr", ".hdr": ".img", ".IMG": ".HDR", ".HDR": ".IMG"}
+
+
+def data_files(header: Path) -> list[Path]:
+    """Those that an NRRD or MetaImage header names, if it does not hold the pixels itself."""
+    with header.open("rb") as stream:
+        names = _DETACHED_DATA.findall(stream.read(_LONGEST_HEADER))
+    return [header.parent / os.fsdecode(name) for name in names if name.upper() != b"LOCAL"]
+
+
+def analyze_partner(file: Path) -> list[Path]:
+    """The `.hdr` of an `.img`, or the reverse, if it is there."""
+    suffix = _ANALYZE_PARTNERS.get(file.suffix)
+    return [file.with_suffix(suffix)] if suffix and file.with_suffix(suffix).exists() else []
 
 
 def nrrd_sources(path: Path) -> list[Source]:
@@ -35,12 +52,12 @@ def nrrd_sources(path: Path) -> list[Source]:
         if directions is None:
             directions = np.diag(fields.get("spacings", np.ones(len(sizes))))
         steps = np.linalg.norm(directions, axis=1)
+        placed = axes.placements(directions, fields.get("space origin", ()), sizes)
 
     def decode() -> Content:
         with decoding(_BAD_PIXELS):
             array, _ = nrrd.read(str(path), index_order="C")
-        content = axes.directed(axes.arrange(array, steps[::-1]), directions)
-        return replace(content, simulated=SIMULATED_KEY in fields)
+        return replace(axes.arrange(array, steps[::-1], placed), simulated=SIMULATED_KEY in fields)
 
     day = re.match(r"(\d{4})-(\d\d)-(\d\d)", fields.get("date", ""))
     header = replace(
@@ -58,12 +75,18 @@ def nifti_sources(path: Path) -> list[Source]:
 
     with _library(path, _BAD_HEADER):
         image: Any = nibabel.load(path, mmap=False)
-        steps, directions = image.header.get_zooms(), image.affine[:3, :3].T
+        steps = list(image.header.get_zooms())
+        directions, origin = image.affine[:3, :3].T, image.affine[:3, 3]
+        if not (image.header.get("sform_code") or image.header.get("qform_code")):
+            directions, origin = np.diag([-1, -1, 1]), ()  # None is stored. This is ITK's own.
+        elif set(steps[:3]) == {1}:  # Some programs put the spacing into the matrix alone.
+            steps[:3] = np.linalg.norm(directions, axis=1).round(6)[: len(steps)]
+        placed = axes.placements(directions, origin, image.shape)
 
     def decode() -> Content:
         with decoding(_BAD_PIXELS):
             array = np.asarray(image.dataobj).T
-        return axes.directed(axes.arrange(array, steps[::-1]), directions)
+        return axes.arrange(array, steps[::-1], placed)
 
     return [Source(axes.header_of(image.shape, steps), decode)]
 
@@ -71,6 +94,8 @@ def nifti_sources(path: Path) -> list[Source]:
 def metaimage_sources(path: Path) -> list[Source]:
     import SimpleITK
 
+    if printable(path) != str(path):
+        raise InputError("its path is not valid UTF-8, which this format needs. Rename it.")
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(str(path))
@@ -85,7 +110,8 @@ def metaimage_sources(path: Path) -> list[Source]:
             array = SimpleITK.GetArrayFromImage(reader.Execute())
         steps = reader.GetSpacing()
         directions = (np.reshape(reader.GetDirection(), (len(steps), -1)) * steps).T
-        return axes.directed(axes.arrange(array, steps[::-1]), directions)
+        placed = axes.placements(directions, reader.GetOrigin(), reader.GetSize())
+        return axes.arrange(array, steps[::-1], placed)
 
     return [Source(header, decode)]
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from amdprog.errors import InputError
-from amdprog.scans.flow import angiography
 from amdprog.scans.intensity import grey_levels
 from amdprog.scans.scan import Eye, Header, Pattern, Surface
 from amdprog.scans.source import (
     Content,
     Order,
     Source,
+    angiography,
     check_size,
     damaged,
     decoding,
@@ -49,6 +49,7 @@ _PATTERNS: dict[int, Pattern] = {
 _ORDERS = {_CUBE: Order(bscans_reversed=True, known=True), _VERTICAL_CUBE: Order(vertical=True)}
 _ASSUMED = "a vertical Topcon cube does not store its directions, so it may be mirrored"
 _CONTOURS = {"RETINA_1": "ilm", "RETINA_4": "bm", "MULTILAYERS_1": "ilm", "MULTILAYERS_7": "bm"}
+_UNKNOWN_SCALE = "this model stores it in a form that amdprog does not know"
 _CUT_SHORT = "one of its chunks is cut short"
 
 Chunks = dict[bytes, list[memoryview]]
@@ -121,6 +122,11 @@ def _scale(chunks: Chunks) -> tuple[float, ...]:
     return 0, 0, 0
 
 
+def _has_other_scale(chunks: Chunks) -> bool:
+    scales = {name for name in chunks if name.startswith(b"@PARAM_SCAN")}
+    return bool(scales) and scales.isdisjoint(_FIELD_OFFSETS)
+
+
 def _decode(chunks: Chunks, mode: int, read_pixels: Callable[[], NDArray[np.uint8]]) -> Content:
     pixels = read_pixels()
     width_mm, height_mm, axial_um = _scale(chunks)
@@ -132,6 +138,7 @@ def _decode(chunks: Chunks, mode: int, read_pixels: Callable[[], NDArray[np.uint
         layers=_layers(chunks.get(b"@CONTOUR_INFO", []), pixels),
         order=_ORDERS.get(mode, Order()) if len(pixels) > 1 else Order(),
         from_device=True,
+        unusable_spacing=_UNKNOWN_SCALE if _has_other_scale(chunks) else None,
         notes=(_ASSUMED,) if mode == _VERTICAL_CUBE else (),
     )
 

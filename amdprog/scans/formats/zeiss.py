@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.errors import InputError
+from amdprog.errors import InputError, printable
 from amdprog.scans.scan import Header
 from amdprog.scans.source import Content, Order, Source, damaged, parse_date, parse_eye, parse_time
 
@@ -78,7 +78,9 @@ def sources(path: Path) -> list[Source]:
         eye=parse_eye(visit[7]) if visit else None,
         date=min(dates) if len(dates) == 1 else None,
         notes=(_AMBIGUOUS,) if len(dates) > 1 else (),
-        patient_id=path.name[: protocol.start()].rstrip("_") or None if protocol else None,
+        patient_id=printable(path.name[: protocol.start()]).rstrip("_") or None
+        if protocol
+        else None,
         scanner="Zeiss Cirrus",
         pattern="disc" if protocol and protocol[1].lower() == "disc" else "raster",
         bscans=bscans,

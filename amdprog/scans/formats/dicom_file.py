@@ -1,17 +1,19 @@
-"""What amdprog needs of a DICOM file's tags, as plain values.
+"""One DICOM file: the tags that amdprog needs, as plain values, and its frames.
 
 pydicom parses a tag only when it is used, so all of them are used here, where an error can only
-be the file's.
+be the file's. It is slow to import, so that waits for the first DICOM file.
 """
+
+from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import pydicom
-from pydicom import Dataset, uid
+import numpy as np
+from numpy.typing import NDArray
 
 from amdprog.scans.scan import Header, Pattern
 from amdprog.scans.source import (
@@ -23,6 +25,9 @@ from amdprog.scans.source import (
     parse_eye,
     parse_time,
 )
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 # Context group 4272 of the standard. Crosses and grids count as radial: their lines intersect.
 _PATTERNS: dict[str, Pattern] = {
@@ -36,6 +41,12 @@ _FLOW_WORDS = re.compile(r"(?<![a-z])(flow(cube)?|decorrelation)(?![a-z])")
 # OCT En Face images and OCT B-scan Volume Analysis; then Ophthalmic Photography.
 _FLOW_CLASSES = ("1.2.840.10008.5.1.4.1.1.77.1.5.7", "1.2.840.10008.5.1.4.1.1.77.1.5.8")
 _FUNDUS_CLASSES = ("1.2.840.10008.5.1.4.1.1.77.1.5.1", "1.2.840.10008.5.1.4.1.1.77.1.5.2")
+_TOMOGRAPHY_CLASS, _SECONDARY_CAPTURE = (
+    "1.2.840.10008.5.1.4.1.1.77.1.5.4",
+    "1.2.840.10008.5.1.4.1.1.7",
+)
+_PIXEL_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+_END_OF_IMAGE = b"\xff\xd9"
 _BAD_TAGS = "its DICOM tags are truncated, missing or malformed"
 
 Kind = Literal["tomography", "flow", "fundus", "other"]
@@ -84,22 +95,9 @@ class Tags:
     is_negative: bool = False
 
 
-def read_dataset(path: Path, *, pixels: bool) -> Dataset:
-    """Older programs leave out the preamble, and with it the name of the encoding."""
-    with path.open("rb") as file:
-        if not begins_as_dicom(file.read(132)):
-            raise damaged("it does not begin as a DICOM file does")
-    dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit, _ = dataset.original_encoding
-        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        dataset.file_meta.TransferSyntaxUID = syntax
-    return dataset
-
-
 @decoding(_BAD_TAGS)
 def read_tags(path: Path) -> Tags:
-    dataset = read_dataset(path, pixels=False)
+    dataset = _dataset(path, pixels=False)
     count = int(dataset.get("NumberOfFrames") or 1)
     kind, is_zeiss = _kind(dataset, count), "zeiss" in _text(dataset, "Manufacturer").lower()
     if kind != "tomography":
@@ -120,7 +118,7 @@ def read_tags(path: Path) -> Tags:
         instance=int(dataset.get("InConcatenationNumber") or dataset.get("InstanceNumber") or 0),
         concatenation=_text(dataset, "ConcatenationUID"),
         parts=int(dataset.get("InConcatenationTotalNumber") or 0),
-        pixel_mm=_vector(measure("PixelSpacing"), 2),
+        pixel_mm=_vector(next(filter(None, map(measure, _PIXEL_SPACINGS)), None), 2),
         between_slices_mm=float(measure("SpacingBetweenSlices") or 0),
         slice_thickness_mm=float(measure("SliceThickness") or 0),
         orientation=_vector(
@@ -128,6 +126,53 @@ def read_tags(path: Path) -> Tags:
         ),
         is_negative=dataset.get("PhotometricInterpretation") == "MONOCHROME1",
     )
+
+
+def read_frames(path: Path) -> NDArray[Any]:
+    """(frames, depth, A-scans), in the stored number type, with a last axis for colours."""
+    import imagecodecs
+    from pydicom import uid
+    from pydicom.encaps import generate_frames
+    from pydicom.pixels.processing import apply_color_lut
+
+    # Of pydicom's own plug-ins for lossless JPEG, GDCM ends the whole process on some damaged
+    # files and pylibjpeg-libjpeg is under the GPL.
+    decoders: dict[str, Any] = {
+        **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
+        **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
+    }
+    dataset = _dataset(path, pixels=True)
+    count = int(dataset.get("NumberOfFrames") or 1)
+    shape = (count, dataset.Rows, dataset.Columns, 3 if dataset.SamplesPerPixel > 1 else 1)
+    if decode := decoders.get(dataset.file_meta.TransferSyntaxUID):
+        frames = np.empty(shape, np.uint8 if dataset.BitsStored <= 8 else np.uint16)
+        codes = generate_frames(dataset.PixelData, number_of_frames=count)
+        for frame, code in zip(frames, codes, strict=True):
+            if _END_OF_IMAGE not in code[-16:]:
+                raise EOFError("a frame has no end")
+            # Given the place for its output, a decoder refuses a frame of any other size.
+            decode(code, out=frame.squeeze())
+    else:
+        frames = dataset.pixel_array.reshape(shape)
+    if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
+        colours = apply_color_lut(frames[..., 0], dataset)[..., :3]
+        return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    return frames
+
+
+def _dataset(path: Path, *, pixels: bool) -> Dataset:
+    """Older programs leave out the preamble, and with it the name of the encoding."""
+    from pydicom import dcmread, uid
+
+    with path.open("rb") as file:
+        if not begins_as_dicom(file.read(132)):
+            raise damaged("it does not begin as a DICOM file does")
+    dataset = dcmread(path, stop_before_pixels=not pixels, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, _ = dataset.original_encoding
+        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
 
 
 def _kind(dataset: Dataset, frames: int) -> Kind:
@@ -141,9 +186,9 @@ def _kind(dataset: Dataset, frames: int) -> Kind:
     if stated in _FUNDUS_CLASSES:
         return "fundus"
     # Converters write Secondary Capture. With one frame, that is usually a report or a photo.
-    converted = not stated or (stated.startswith(uid.SecondaryCaptureImageStorage) and frames > 1)
+    converted = not stated or (stated.startswith(_SECONDARY_CAPTURE) and frames > 1)
     is_oct = converted and dataset.get("Modality") in ("OPT", "OCT", "OT")
-    return "tomography" if is_oct or stated == uid.OphthalmicTomographyImageStorage else "other"
+    return "tomography" if is_oct or stated == _TOMOGRAPHY_CLASS else "other"
 
 
 def _header(dataset: Dataset) -> Header:
