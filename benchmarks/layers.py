@@ -12,11 +12,10 @@ import numpy as np
 from PIL import Image
 
 from amdprog.retina.analysis import analyse
-from amdprog.retina.grid import Grid
-from amdprog.retina.layers import find_layers, segment
-from amdprog.retina.lesions import drusen_height_um
-from amdprog.retina.levels import grey_levels
-from amdprog.retina.maps import Maps
+from amdprog.retina.image import ScaledImage
+from amdprog.retina.layers import Layers, segment
+from amdprog.retina.maps import Maps, find_levels
+from amdprog.retina.measurements import drusen_height_um
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
@@ -32,6 +31,11 @@ class Figure:
     name: str
     value: float
     limit: float | None = None
+
+
+def own_layers(scan: Scan) -> Layers:
+    """Ours alone, without any that the device stored."""
+    return segment(scan, ScaledImage.of(scan)).layers
 
 
 def _grey(path):
@@ -50,7 +54,7 @@ def drusen_volume(folder):
 def _layers_of_bscan(path, axial_um):
     """The sources state no spacing, so a width of 6 mm is assumed."""
     pixels = _grey(path)[None]
-    return find_layers(Scan(pixels, Spacing(axial_um, 6000 / pixels.shape[2], None)))
+    return own_layers(Scan(pixels, Spacing(axial_um, 6000 / pixels.shape[2], None)))
 
 
 def _mean_error(found, label):
@@ -59,7 +63,7 @@ def _mean_error(found, label):
 
 def against_the_expert(folder):
     scan = drusen_volume(folder)
-    layers, expert = find_layers(scan), _labels(folder / "drusen-volume/expert-layers.npz")
+    layers, expert = own_layers(scan), _labels(folder / "drusen-volume/expert-layers.npz")
     rpe, bm = (
         np.abs(getattr(layers, name) - expert[name])[:LABELLED_BSCANS] * scan.spacing.axial_um
         for name in ("rpe", "bm")
@@ -109,7 +113,7 @@ def against_healthy_labels(folder):
     errors_um = {"ilm": [], "bm": []}
     for eye in HELD_OUT_EYES:
         paths = sorted((folder / "bscans-healthy").glob(f"{eye}-*.jpg"))
-        found = [find_layers(Scan(_grey(path)[None], HEALTHY_SPACING)) for path in paths]
+        found = [own_layers(Scan(_grey(path)[None], HEALTHY_SPACING)) for path in paths]
         for name, values in errors_um.items():
             errors = [
                 _mean_error(getattr(layers, name), _labels(path.with_suffix(".npz"))[name])
@@ -126,9 +130,9 @@ def false_drusen(folder):
     """A normal B-scan counts if any A-scan in its middle half is given a druse."""
     found = []
     for scan in (scan for scan, grade in graded(folder, held_out=True) if grade == "normal"):
-        grid = Grid.of(scan, lateral_um=20)
-        segmentation = segment(scan, grid)
-        maps = Maps.of(grey_levels(grid, segmentation.layers).normalise(grid), segmentation, None)
+        image = ScaledImage.of(scan)
+        segmentation = segment(scan, image)
+        maps = Maps.of(find_levels(image, segmentation.layers).normalise(image), segmentation, None)
         (heights_um,) = drusen_height_um(maps)
         found.append(heights_um[len(heights_um) // 4 : -len(heights_um) // 4].any())
     name = f"{len(found)} normal B-scans of held-out patients: with false drusen (%)"
@@ -139,7 +143,7 @@ def under_wide_detachments(folder):
     """Domes of clear fluid, 300 µm high, painted between the drusen volume's RPE and its BM."""
     whole = drusen_volume(folder)
     scan = Scan(whole.pixels[::6], replace(whole.spacing, bscan_um=6 * whole.spacing.bscan_um))
-    spacing, bm = scan.spacing, np.rint(find_layers(scan).bm).astype(int)
+    spacing, bm = scan.spacing, np.rint(own_layers(scan).bm).astype(int)
     across, along = np.indices(bm.shape) - np.array(bm.shape)[:, None, None] // 2
     radius_mm = np.hypot(across * spacing.bscan_um, along * spacing.lateral_um) / 1000
     above_bm = bm[:, None] - np.arange(scan.pixels.shape[1])[:, None]
@@ -151,7 +155,7 @@ def under_wide_detachments(folder):
         sources = bm[:, None] - above_bm + lift * (above_bm >= lift)
         pixels = np.take_along_axis(scan.pixels, sources, axis=1)
         pixels = np.where((above_bm >= 0) & (above_bm < lift), fluid, pixels)
-        errors_um = np.abs(find_layers(Scan(pixels, spacing)).bm - bm) * spacing.axial_um
+        errors_um = np.abs(own_layers(Scan(pixels, spacing)).bm - bm) * spacing.axial_um
         name = f"Drusen volume: BM under a painted detachment {width_mm} mm wide, mean (µm)"
         figures.append(Figure(name, errors_um[dome_um > 0].mean(), 15))
     return figures

@@ -19,9 +19,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from amdprog.networks.allocator import reuse_freed_memory
-from amdprog.retina import signs_input
-from amdprog.retina.signs import CUT, agreed_signs, bscan_scores, find_signs
+from amdprog.retina.signs import (
+    AXIAL_UM,
+    CUT,
+    ROWS,
+    agreed_signs,
+    bscan_scores,
+    centre_line,
+    find_signs,
+    network_input,
+    rescale,
+)
+from amdprog.runtime.machine import reuse_freed_memory
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
@@ -62,14 +71,14 @@ def auc_text(table, column="score", case="neovascular", control="drusen"):
 def graded_table(graded):
     table = pd.DataFrame([vars(bscan) | {"held_out": bscan.held_out} for bscan in graded])
     table["scan"] = [bscan.read() for bscan in graded]
-    table["picture"] = [signs_input.network_input(s.pixels[0], s.spacing) for s in table.scan]
+    table["picture"] = [network_input(s.pixels[0], s.spacing) for s in table.scan]
     return table
 
 
 def depth_profile(picture):
     """The baseline's input: five percentiles of each row."""
     if picture is None:
-        return np.zeros(5 * signs_input.ROWS)
+        return np.zeros(5 * ROWS)
     return np.percentile(picture, [2, 10, 50, 90, 98], axis=1).ravel()
 
 
@@ -83,9 +92,9 @@ def baseline(known, tested):
 def _from_centre_line_um(scan):
     """How far each pixel lies under the retina's centre line."""
     _, rows, columns = scan.pixels.shape
-    line = signs_input.centre_line(signs_input.rescale(scan.pixels[0], scan.spacing))
+    line = centre_line(rescale(scan.pixels[0], scan.spacing))
     line = np.interp(np.linspace(0, 1, columns), np.linspace(0, 1, len(line)), line)
-    return np.arange(rows)[:, None] * scan.spacing.axial_um - line * signs_input.AXIAL_UM
+    return np.arange(rows)[:, None] * scan.spacing.axial_um - line * AXIAL_UM
 
 
 def bordered(scan):

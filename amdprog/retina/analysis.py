@@ -5,18 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.retina.areas import Field
 from amdprog.retina.blinks import bridge, find_lost, gap_fault
 from amdprog.retina.fovea import Fovea, find_fovea
-from amdprog.retina.grid import Grid
+from amdprog.retina.image import ScaledImage
 from amdprog.retina.layer_sources import Origin, choose_layers
 from amdprog.retina.layers import Layers, Segmentation, segment
-from amdprog.retina.levels import Levels, grey_levels
-from amdprog.retina.maps import Maps
-from amdprog.retina.measurements import Measurements, measure
-from amdprog.retina.numbering import Flags
-from amdprog.retina.quality import Quality, judge
-from amdprog.scans.scan import Scan
+from amdprog.retina.maps import GreyLevels, Maps, find_levels
+from amdprog.retina.measurements import FundusView, Measurements, measure
+from amdprog.retina.quality import Quality, check_quality
+from amdprog.scans.scan import Flags, Scan
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Retina:
     layers: Layers
     layers_source: Origin
     fovea: Fovea
-    levels: Levels
+    levels: GreyLevels
     measurements: Measurements
     quality: Quality
     lost: Flags
@@ -38,25 +35,29 @@ class Retina:
 
 def analyse(scan: Scan, *, layers_file: Path | None = None) -> Retina:
     """A poor scan gets a failed verdict, not an exception. A bad `layers_file` is an InputError."""
-    grid = Grid.of(scan, lateral_um=20)
-    found = segment(scan, grid)
-    layers, source = choose_layers(scan, grid, found.layers, layers_file)
-    levels, maps, fovea = _survey(scan, grid, replace(found, layers=layers))
-    lost = find_lost(scan, grid, fovea) if scan.is_raster else np.zeros(len(scan.pixels), bool)
+    image = ScaledImage.of(scan)
+    found = segment(scan, image)
+    layers, source = choose_layers(scan, image, found.layers, layers_file)
+    levels, maps, fovea = _survey(scan, image, replace(found, layers=layers))
+    lost = find_lost(scan, image, fovea) if scan.is_raster else np.zeros(len(scan.pixels), bool)
     if lost.any():
         bridged, bridged_layers = bridge(scan, layers, lost)
         # What the network made of a lost B-scan means nothing.
         intact = ~lost[:, None]
         found = Segmentation(bridged_layers, found.disc * intact, found.inverted * intact)
-        levels, maps, fovea = _survey(bridged, Grid.of(bridged, lateral_um=20), found)
+        levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found)
         if not gap_fault(scan, lost, fovea):
             scan, layers = bridged, bridged_layers
-    quality = judge(scan, maps, fovea, levels, lost, own_layers=source == "user")
-    measurements = measure(Field(scan, maps, fovea), lost) if quality.measurable else Measurements()
+    quality = check_quality(scan, maps, fovea, levels, lost, own_layers=source == "user")
+    measurements = (
+        measure(FundusView(scan, maps, fovea), lost) if quality.measurable else Measurements()
+    )
     return Retina(scan, layers, source, fovea, levels, measurements, quality, lost)
 
 
-def _survey(scan: Scan, grid: Grid, segmentation: Segmentation) -> tuple[Levels, Maps, Fovea]:
-    levels = grey_levels(grid, segmentation.layers)
-    maps = Maps.of(levels.normalise(grid), segmentation, scan.spacing.bscan_um)
+def _survey(
+    scan: Scan, image: ScaledImage, segmentation: Segmentation
+) -> tuple[GreyLevels, Maps, Fovea]:
+    levels = find_levels(image, segmentation.layers)
+    maps = Maps.of(levels.normalise(image), segmentation, scan.spacing.bscan_um)
     return levels, maps, find_fovea(maps)

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from amdprog.retina.fovea import Fovea
-from amdprog.retina.grid import Grid
+from amdprog.retina.image import ScaledImage
 from amdprog.retina.layers import Layers
 from amdprog.retina.maps import CENTRAL_WIDTH_UM
-from amdprog.retina.numbering import Flags, name_bscans, runs
 from amdprog.retina.resample import shift_columns
-from amdprog.scans.scan import Scan
+from amdprog.scans.scan import Flags, Scan, name_bscans, runs
 
 # Within these limits, bridging moved the demo model's 12-month risk by under 0.03 (docs/retina.md).
 MAX_BRIDGE_UM = 280.0
@@ -27,11 +26,11 @@ MIN_SIGNAL_NEARBY = 0.72
 _PARTIAL_LOSSES = {300.0: 0.35, 1100.0: 0.52}
 
 
-def find_lost(scan: Scan, grid: Grid, fovea: Fovea) -> Flags:
+def find_lost(scan: Scan, image: ScaledImage, fovea: Fovea) -> Flags:
     """The B-scans that are blank or dim, wholly or in the A-scans within 1.5 mm of the fovea's."""
-    cells = grid.reduced(axial_um=30, lateral_um=100)
+    cells = image.reduced(axial_um=30, lateral_um=100)
     # Noise, black and white all lack a band that is brighter than the rest of the A-scan.
-    signal = cells.image.max(axis=1) - np.percentile(cells.image, 25, axis=1)
+    signal = cells.values.max(axis=1) - np.percentile(cells.values, 25, axis=1)
     shares = (signal + 1) / (np.percentile(signal, 70, axis=0) + 1)
     whole = np.median(shares, axis=1)
     nearby = ndimage.grey_closing(whole, _window(1000, scan.spacing.bscan_um or 1000))

@@ -1,4 +1,4 @@
-"""Finding the fovea."""
+"""Finding the fovea, and the shape of its pit."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ CLEAR_PIT = 1.5
 MIN_FAR_SIGN = 0.6
 # Operators aim at the fovea, and seldom miss it by more than this.
 AIM_UM = 750.0
+_PIT_REACH_UM = 1300
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,36 @@ def find_fovea(maps: Maps) -> Fovea:
     if best < MIN_EVIDENCE:
         return Fovea(*maps.centre, found=False)
 
-    near = np.hypot(*maps.offsets_um(float(bscan), float(maps.grid.ascans[column]))) < 600
+    near = np.hypot(*maps.offsets_um(float(bscan), float(maps.image.ascans[column]))) < 600
     weights = near * np.maximum(evidence - best / 2, 0)
     return Fovea(
         float(np.average(np.arange(len(weights)), weights=weights.sum(axis=1))),
-        float(np.average(maps.grid.ascans, weights=weights.sum(axis=0))),
+        float(np.average(maps.image.ascans, weights=weights.sum(axis=0))),
         found=True,
     )
 
 
 def pit_evidence(maps: Maps) -> Surface:
     return np.asarray((_thinning(maps) + _darkening(maps)) * _clear_of_disc(maps))
+
+
+def pit_aspect(maps: Maps, fovea: Fovea) -> float:
+    """The pit's extent across the B-scans over that along them; 1 if it has no clear shape.
+
+    It is that of the ellipses along which the thickness is most nearly constant.
+    """
+    across_um, along_um = np.broadcast_arrays(*maps.offsets_um(fovea.bscan, fovea.ascan))
+    near = (np.hypot(across_um, along_um) < _PIT_REACH_UM) & maps.visible
+    across_um, along_um, thickness_um = across_um[near], along_um[near], maps.thickness_um[near]
+
+    def misfit_um(aspect: float) -> float:
+        squared_radius = across_um**2 / aspect + along_um**2 * aspect
+        bowls = (np.exp(-squared_radius / width**2) for width in (250, 400, 650, 1000, 1600))
+        basis = np.column_stack([across_um, along_um, np.ones(near.sum()), *bowls])
+        return float(np.linalg.norm(thickness_um - basis @ np.linalg.lstsq(basis, thickness_um)[0]))
+
+    best = min(2 ** np.linspace(-1.5, 1.5, 25), key=misfit_um)
+    return float(best) if misfit_um(best) < 0.9 * misfit_um(1) else 1.0
 
 
 def _dip(maps: Maps, values: Surface) -> Surface:
@@ -72,13 +92,13 @@ def _darkening(maps: Maps) -> Surface:
 
 def _tent(maps: Maps) -> Surface:
     """The dark outer nuclear layer rises into the middle of the retina, even under a membrane."""
-    grid, height_um = maps.grid, maps.rpe_um - maps.ilm_um
+    image, height_um = maps.image, maps.rpe_um - maps.ilm_um
     middle = np.mean(
-        [grid.mean_along(maps.ilm_um + share * height_um, -20, 20) for share in (0.4, 0.5, 0.6)],
+        [image.mean_along(maps.ilm_um + share * height_um, -20, 20) for share in (0.4, 0.5, 0.6)],
         axis=0,
     )
     # A shadow, a dim B-scan or fluid under the retina darkens the photoreceptors too.
-    photoreceptors = grid.mean_along(maps.rpe_um, -70, 0)
+    photoreceptors = image.mean_along(maps.rpe_um, -70, 0)
     darker, shaded = (
         _dip(maps, grey) / np.maximum(maps.blurred(grey, 600), 0.1)
         for grey in (middle, photoreceptors)
@@ -88,7 +108,7 @@ def _tent(maps: Maps) -> Surface:
 
 def _over_fluid(maps: Maps) -> NDArray[np.bool_]:
     """Where it is dark just above the RPE, in the place of the bright photoreceptors."""
-    above, rpe = (maps.grid.mean_along(maps.rpe_um, *slab) for slab in ((-70, -25), (-10, 10)))
+    above, rpe = (maps.image.mean_along(maps.rpe_um, *slab) for slab in ((-70, -25), (-10, 10)))
     return maps.blurred(above, 170) < 0.25 * maps.blurred(rpe, 170)
 
 

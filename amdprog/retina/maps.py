@@ -1,25 +1,48 @@
-"""The retina seen from the front: the maps that the fovea, measurements and verdict come from."""
+"""A segmented scan's grey levels and maps, which the fovea, measurements and verdict come from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.retina.filters import gaussian
-from amdprog.retina.grid import Grid
-from amdprog.retina.layers import Segmentation
+from amdprog.retina.image import ScaledImage
+from amdprog.retina.layers import Layers, Segmentation
+from amdprog.retina.resample import gaussian
 from amdprog.scans.scan import Surface
 
 CENTRAL_WIDTH_UM = 3000.0
 
 
 @dataclass(frozen=True)
+class GreyLevels:
+    """Of the vitreous and the RPE, which make devices comparable. `bright` exceeds `dark`."""
+
+    dark: float
+    bright: float
+
+    def normalise(self, image: ScaledImage) -> ScaledImage:
+        """The image with the vitreous at 0 and the RPE at 1."""
+        return replace(image, values=(image.values - self.dark) / (self.bright - self.dark))
+
+
+def find_levels(image: ScaledImage, layers: Layers) -> GreyLevels:
+    """Medians of local means: unlike a histogram's percentiles, they do not spread with noise."""
+    ilm_um = image.from_scan(layers.ilm)
+    vitreous = image.mean_along(ilm_um, -70, -25)[ilm_um > 70]
+    dark = float(np.median(vitreous) if vitreous.size else np.percentile(image.values, 10))
+    # Coarse rows have blurred the RPE already, so they get a narrower window for the same blur.
+    half_um = max(10**2 - 0.75 * image.axial_um**2, 1) ** 0.5
+    bright = float(np.median(image.mean_along(image.from_scan(layers.rpe), -half_um, half_um)))
+    return GreyLevels(dark, max(bright, dark + 1))
+
+
+@dataclass(frozen=True)
 class Maps:
-    """Each map is (B-scans, the grid's columns).
+    """Each map is (B-scans, the image's columns).
 
     Attributes:
-        grid: The scan, with the vitreous at 0 and the RPE at 1.
+        image: The scan, with the vitreous at 0 and the RPE at 1.
         ilm_um, rpe_um, bm_um: The layers' depths.
         inner_brightness: Of the layers just under the ILM, which the foveal pit lacks.
         visible: Where the RPE stands out from the retina above it, so that the layers can be
@@ -28,7 +51,7 @@ class Maps:
         noise: The inner retina's standard deviation between neighbouring cells of 10 × 45 µm.
     """
 
-    grid: Grid
+    image: ScaledImage
     bscan_um: float
     ilm_um: Surface
     rpe_um: Surface
@@ -40,21 +63,21 @@ class Maps:
     noise: float
 
     @classmethod
-    def of(cls, grid: Grid, segmentation: Segmentation, bscan_um: float | None) -> Self:
+    def of(cls, image: ScaledImage, segmentation: Segmentation, bscan_um: float | None) -> Self:
         layers, disc, inverted = segmentation.layers, segmentation.disc, segmentation.inverted
-        ilm, rpe, bm = (grid.from_scan(rows) for rows in (layers.ilm, layers.rpe, layers.bm))
-        darkest = np.minimum(grid.mean_along(rpe, -100, -60), grid.mean_along(rpe, -140, -100))
-        contrast = (grid.mean_along(rpe, -10, 10) - np.maximum(darkest, 0)) * (rpe - ilm > 60)
+        ilm, rpe, bm = (image.from_scan(rows) for rows in (layers.ilm, layers.rpe, layers.bm))
+        darkest = np.minimum(image.mean_along(rpe, -100, -60), image.mean_along(rpe, -140, -100))
+        contrast = (image.mean_along(rpe, -10, 10) - np.maximum(darkest, 0)) * (rpe - ilm > 60)
         # A vessel's shadow is too narrow to mislead the layers.
-        contrast = contrast @ gaussian(contrast.shape[1], 100 / grid.lateral_um).T
+        contrast = contrast @ gaussian(contrast.shape[1], 100 / image.lateral_um).T
         visible = contrast > max(0.4 * float(np.median(contrast)), 0.1)
         visible &= disc < 0.5
-        inner_brightness = grid.mean_along(ilm, 20, 80)
-        cells = grid.band(ilm, 0, 150).reduced(axial_um=10, lateral_um=45).image
+        inner_brightness = image.mean_along(ilm, 20, 80)
+        cells = image.band(ilm, 0, 150).reduced(axial_um=10, lateral_um=45).values
         # For normal noise, the median step between two cells is 0.95 standard deviations.
         noise = float(np.median(np.abs(cells - np.roll(cells, 1, axis=2)))) / 0.95
-        bscan_um = bscan_um or grid.lateral_um
-        return cls(grid, bscan_um, ilm, rpe, bm, inner_brightness, visible, disc, inverted, noise)
+        bscan_um = bscan_um or image.lateral_um
+        return cls(image, bscan_um, ilm, rpe, bm, inner_brightness, visible, disc, inverted, noise)
 
     @property
     def thickness_um(self) -> Surface:
@@ -63,12 +86,12 @@ class Maps:
     @property
     def centre(self) -> tuple[float, float]:
         """The middle of the scan, as a B-scan and an A-scan."""
-        return (len(self.visible) - 1) / 2, float(self.grid.ascans.mean())
+        return (len(self.visible) - 1) / 2, float(self.image.ascans.mean())
 
     def offsets_um(self, bscan: float, ascan: float) -> tuple[NDArray[np.float64], ...]:
         """From a point of the scan to each B-scan (as a column), and to each of the columns."""
         across = (np.arange(len(self.visible))[:, None] - bscan) * self.bscan_um
-        along = (self.grid.ascans - ascan) * self.grid.lateral_um / self.grid.ascans_per_column
+        along = (self.image.ascans - ascan) * self.image.lateral_um / self.image.ascans_per_column
         return across, along
 
     def central_shares(self, bscan: float, ascan: float) -> NDArray[np.float64]:
@@ -79,12 +102,12 @@ class Maps:
             return np.clip(inside_um, 0, min(step_um, CENTRAL_WIDTH_UM)) / CENTRAL_WIDTH_UM
 
         across, along = self.offsets_um(bscan, ascan)
-        return shares(across, self.bscan_um) * shares(along, self.grid.lateral_um)
+        return shares(across, self.bscan_um) * shares(along, self.image.lateral_um)
 
     def nearby(self, values: Surface, sigma_um: float) -> Surface:
         """A map smoothed by a Gaussian."""
         across = gaussian(values.shape[0], sigma_um / self.bscan_um)
-        along = gaussian(values.shape[1], sigma_um / self.grid.lateral_um).T
+        along = gaussian(values.shape[1], sigma_um / self.image.lateral_um).T
         return np.asarray(across @ values @ along)
 
     def blurred(self, values: Surface, sigma_um: float) -> Surface:

@@ -1,19 +1,16 @@
-"""Whether a scan can be judged, and if not, why."""
+"""Whether a scan can be trusted, and if not, why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from amdprog.retina.agreement import disagreement
 from amdprog.retina.blinks import gap_fault
-from amdprog.retina.fovea import Fovea
-from amdprog.retina.levels import Levels
-from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
-from amdprog.retina.motion import roughness_um, sideways_jump_um
-from amdprog.retina.numbering import Flags, name_bscans
-from amdprog.retina.sequence import sequence_fault
-from amdprog.scans.scan import Scan
+from amdprog.retina.fovea import Fovea, pit_aspect
+from amdprog.retina.layers import second_estimate
+from amdprog.retina.maps import CENTRAL_WIDTH_UM, GreyLevels, Maps
+from amdprog.retina.sequence import roughness_um, sequence_fault, sideways_jump
+from amdprog.scans.scan import Flags, Scan, name_bscans
 
 MIN_GREY_LEVELS = 15.0
 MIN_SIGNAL_TO_NOISE = 8.0
@@ -28,7 +25,12 @@ MAX_DISAGREEMENT = 0.15
 # A third of a usual optic disc.
 MAX_DISC_MM2 = 0.7
 MAX_INVERTED = 0.7
-UPSIDE_DOWN = "the scan is upside down"
+# A healthy pit is a little wider than it is tall.
+MIN_OBLONG, USUAL_PIT_ASPECT, MAX_PIT_STRETCH = 1.4, 0.85, 1.5
+UPSIDE_DOWN = "the scan seems to be upside down"
+
+MAX_APART_UM = 40.0
+_CHECKED_BSCANS = 5
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Quality:
         visible: The share in which the RPE can be seen.
         cut_off: The share in which the retina meets the top or the bottom of the image.
         coverage: The share that lies within the scan.
-        roughness_um, sideways_jump_um: See `motion`.
-        disagreement: See `agreement`. It is 0 for a user's own layers, which are not checked.
+        roughness_um, sideways_jump_um: See `sequence`.
+        disagreement: With a second segmentation. It is 0 for a user's own layers.
     """
 
     passed: bool
@@ -91,20 +93,20 @@ def _failures(checks: list[_Check]) -> tuple[str, ...]:
     return tuple(check.reason for check in checks if check.margin < 0)
 
 
-def judge(
-    scan: Scan, maps: Maps, fovea: Fovea, levels: Levels, lost: Flags, *, own_layers: bool
+def check_quality(
+    scan: Scan, maps: Maps, fovea: Fovea, levels: GreyLevels, lost: Flags, *, own_layers: bool
 ) -> Quality:
     """`maps` has the `lost` B-scans interpolated."""
     weights = maps.central_shares(fovea.bscan, fovea.ascan)
     central = weights > 0
-    grid, ilm = maps.grid, maps.ilm_um
+    image, ilm = maps.image, maps.ilm_um
 
     span = levels.bright - levels.dark
     signal = 1 / max(maps.noise, 0.5 / span) if span >= MIN_GREY_LEVELS else 0.0
     # The choroid must show too, or the deepest band in view may not be the RPE.
-    at_edge = (ilm < 10) | (maps.bm_um > grid.depths_um[-1] - 80)
+    at_edge = (ilm < 10) | (maps.bm_um > image.depths_um[-1] - 80)
     cut_off = float(np.average(at_edge & (maps.inner_brightness > 0.15), weights=weights))
-    step = grid.mean_along(ilm, 5, 25) - grid.mean_along(ilm, -25, -5)
+    step = image.mean_along(ilm, 5, 25) - image.mean_along(ilm, -25, -5)
     surface = float(np.median(step[central]))
     # Over the whole scan, because fluid can double the thickness of the centre.
     thickness = float(np.median(maps.thickness_um))
@@ -113,7 +115,7 @@ def judge(
     seen = maps.visible & ~lost[:, None]
     visible = min(float(np.average(seen, weights=area)) for area in (weights, middle))
     coverage = min(float(weights.sum()), 1.0)
-    roughness, jump = roughness_um(maps, weights), sideways_jump_um(maps, weights)
+    roughness, (jump, jumped_at) = roughness_um(maps, weights), sideways_jump(maps, weights)
 
     disputed = 0.0 if own_layers else disagreement(maps, weights)
 
@@ -135,7 +137,13 @@ def judge(
     if comparable and (disorder := sequence_fault(scan, maps, fovea, lost, jumped=jumped)):
         layer_checks.append(_Check(-1, disorder))
         measurable = False
-    eye_checks = [*_motion_checks(roughness, jump, maps.bscan_um), _fovea_check(maps, fovea)]
+    if comparable and (stretched := _stretch_fault(scan, maps, fovea)):
+        layer_checks.append(_Check(-1, stretched))
+        measurable = False
+    eye_checks = [
+        *_motion_checks(scan, maps, roughness, jump, jumped_at),
+        _fovea_check(maps, fovea),
+    ]
     # Each check of the layers relies on those before it, so only the first failure is a cause.
     unsound = _failures(layer_checks)[:1]
     if scan.is_raster:
@@ -250,12 +258,38 @@ def _fovea_check(maps: Maps, fovea: Fovea) -> _Check:
     return _Check(0.3 if swollen else -0.3, reason)
 
 
-def _motion_checks(roughness: float, jump_um: float, bscan_um: float) -> list[_Check]:
-    jumbled = "neighbouring B-scans do not match: the eye moved, or they are out of order"
-    jumped = f"the eye moved sideways by {jump_um / 1000:.1f} mm during the scan"
+def _stretch_fault(scan: Scan, maps: Maps, fovea: Fovea) -> str | None:
+    """A spacing that was meant for a denser or sparser scan stretches field and pit alike.
+
+    Either alone is no evidence: some fields are oblong, and disease deforms the pit.
+    """
+    if scan.order_known and not scan.spacing_given:  # The device recorded each B-scan's place.
+        return None
+    height_mm = len(scan.pixels) * maps.bscan_um / 1000
+    width_mm = scan.pixels.shape[2] * scan.spacing.lateral_um / 1000
+    way = 1 if height_mm > width_mm else -1
+    if (height_mm / width_mm) ** way < MIN_OBLONG:
+        return None
+    aspect = pit_aspect(maps, fovea)
+    if (aspect / USUAL_PIT_ASPECT) ** way < MAX_PIT_STRETCH:
+        return None
+    shape = "as tall as it is wide" if way > 0 else "as wide as it is tall"
+    return (
+        f"its spacing seems wrong: the field would be {width_mm:.1f} × {height_mm:.1f} mm, and the "
+        f"foveal pit {aspect**way:.1f} times {shape}. Give this scan's own spacing"
+    )
+
+
+def _motion_checks(
+    scan: Scan, maps: Maps, roughness: float, jump_um: float, at: Flags
+) -> list[_Check]:
+    jumbled = "neighbouring B-scans do not match: the eye may have moved, or they are out of order"
+    jumped = f"the eye seems to have moved sideways by {jump_um / 1000:.1f} mm"
+    if at.any():
+        jumped += f", between {name_bscans(scan, at)}"
     return [
         # B-scans that lie further apart differ more in a still eye too.
-        _check(roughness, limit=4 + bscan_um**2 / 8000, ideal=0, reason=jumbled),
+        _check(roughness, limit=4 + maps.bscan_um**2 / 8000, ideal=0, reason=jumbled),
         _check(
             jump_um,
             limit=MAX_JUMP_UM,
@@ -264,3 +298,20 @@ def _motion_checks(roughness: float, jump_um: float, bscan_um: float) -> list[_C
             shown="the sideways jump is {:.0f} µm",
         ),
     ]
+
+
+def disagreement(maps: Maps, weights: NDArray[np.float64]) -> float:
+    """The share of an area in which the two estimates put the ILM or BM far apart.
+
+    The crop is cut by these two surfaces. A few B-scans across the area stand for all, and the
+    worst is left out, since one poor B-scan does not spoil a volume.
+    """
+    inside = np.flatnonzero(weights.any(axis=1))
+    places = (np.arange(_CHECKED_BSCANS) + 0.5) * len(inside) / _CHECKED_BSCANS
+    bscans = np.unique(inside[places.astype(int)])
+    # In grey levels again, and with the darkest at 0, as the network expects.
+    values = maps.image.values[bscans]
+    ilm, _, bm = second_estimate(replace(maps.image, values=255 * (values - values.min())))
+    apart_um = np.maximum(np.abs(ilm - maps.ilm_um[bscans]), np.abs(bm - maps.bm_um[bscans]))
+    shares = np.sort(np.average(apart_um > MAX_APART_UM, axis=1, weights=weights[bscans]))
+    return float(shares[: max(len(shares) - 1, 1)].mean())

@@ -65,7 +65,7 @@ def register(fixed: EnFace, moving: EnFace) -> Alignment:
     return Alignment(transform, score, _fault(transform, score, overlap_mm2))
 
 
-def resample(image: Floats, moving: EnFace, fixed: EnFace, transform: Floats) -> Floats:
+def warp(image: Floats, moving: EnFace, fixed: EnFace, transform: Floats) -> Floats:
     """Bring one of `moving`'s maps onto `fixed`'s pixels, with NaN beyond its field."""
     offset = (transform @ [*fixed.origin_um, 1] - moving.origin_um) / PIXEL_UM
     moved: Floats = affine_transform(
@@ -123,7 +123,7 @@ def _refine(
 def _match(fixed: EnFace, moving: EnFace, transform: Floats) -> tuple[float, float]:
     """The score and its area in mm². Thickness is left out: it makes any two eyes look alike."""
     first = fixed.shadows + fixed.choroid
-    second = resample(moving.shadows + moving.choroid, moving, fixed, transform)
+    second = warp(moving.shadows + moving.choroid, moving, fixed, transform)
     shared = np.isfinite(second)
     first, second = first[shared], second[shared]
     overlap_mm2 = len(first) * (PIXEL_UM / 1000) ** 2
@@ -140,3 +140,6 @@ def _fault(transform: Floats, score: float, overlap_mm2: float) -> str | None:
     if stretch > MAX_STRETCH or abs(np.degrees(np.arctan2(c - b, a + d))) > MAX_ROTATION_DEG:
         return "it matches the reference visit only when turned or stretched more than eyes are."
     return None
+
+
+resample = warp  # MOVED

@@ -1,14 +1,21 @@
-"""Whether the B-scans sweep once across one eye: none frozen or out of order, no second volume."""
+"""Whether the B-scans sweep once and steadily across one eye: none frozen or out of order, no
+second volume, and no saccade.
+
+Motion is read from the retina's thickness, which a move in depth leaves alone. Such a move does no
+harm, since every B-scan is traced and flattened by itself.
+"""
 
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import ndimage
 
 from amdprog.retina.fovea import Fovea, pit_evidence
 from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
-from amdprog.retina.numbering import Flags, name_bscans, runs
 from amdprog.retina.resample import Floats
-from amdprog.scans.scan import Scan, Surface
+from amdprog.scans.scan import Flags, Scan, Surface, name_bscans, runs
 
 # Each limit lies past the largest value of the intact scans in docs/retina.md.
 MAX_DETOUR = 1.6
@@ -29,6 +36,10 @@ _MIN_BSCANS = 6
 # A narrower scan shows too little to judge, and is refused for its coverage.
 _MIN_WIDTH_UM = 2200.0
 
+MAX_SEARCH_UM = 700.0
+# More than the pit makes a B-scan differ from both its neighbours.
+_ODD_UM = 20.0
+
 
 def sequence_fault(
     scan: Scan, maps: Maps, fovea: Fovea, lost: Flags, *, jumped: bool
@@ -41,7 +52,7 @@ def sequence_fault(
     from scipy.spatial.distance import pdist, squareform
 
     intact = np.flatnonzero(~lost)
-    if len(intact) < _MIN_BSCANS or maps.visible.shape[1] * maps.grid.lateral_um < _MIN_WIDTH_UM:
+    if len(intact) < _MIN_BSCANS or maps.visible.shape[1] * maps.image.lateral_um < _MIN_WIDTH_UM:
         return None
 
     every_image = _image_distances(maps, maps.bm_um)
@@ -128,7 +139,7 @@ def _sorted_as_text(distances: Floats) -> bool:
 
 def _standardised(maps: Maps, surface_um: Surface) -> Floats:
     """The retina about a surface, in cells of 20 × 45 µm, less each B-scan's gain and offset."""
-    cells = maps.grid.band(surface_um, -400, 150).reduced(axial_um=20, lateral_um=45).image
+    cells = maps.image.band(surface_um, -400, 150).reduced(axial_um=20, lateral_um=45).values
     cells -= cells.mean(axis=(1, 2), keepdims=True)
     return np.asarray(cells / np.maximum(cells.std(axis=(1, 2), keepdims=True), 1e-6))
 
@@ -181,3 +192,40 @@ def _two_volumes(maps: Maps, fovea: Fovea, jumps: Floats) -> bool:
         return bool(aspect > 1.4 or seams.size)
     central = np.abs(seams - fovea.bscan) * maps.bscan_um < CENTRAL_WIDTH_UM / 2
     return bool(central.any() or (aspect > 1.8 and not fovea.found))
+
+
+def roughness_um(maps: Maps, weights: NDArray[np.float64]) -> float:
+    """By how much, on average, a B-scan's thickness lies outside that of its two neighbours."""
+    trusted = weights * ndimage.minimum_filter1d(maps.visible, 3, axis=0)
+    trusted[_odd_one_out(maps, weights)] = 0
+    return float(np.average(_outside_um(maps), weights=trusted)) if trusted.any() else 0.0
+
+
+def sideways_jump(maps: Maps, weights: NDArray[np.float64]) -> tuple[float, Flags]:
+    """The largest slide along the B-scans that clearly makes two neighbours match again, in µm,
+    and those two."""
+    reach = round(MAX_SEARCH_UM / maps.image.lateral_um)
+    usable = weights.any(axis=1) & (maps.visible.mean(axis=1) > 0.8) & ~_odd_one_out(maps, weights)
+    thickness = maps.thickness_um[usable]
+    if len(thickness) < 2 or thickness.shape[1] <= 3 * reach:
+        return 0.0, np.zeros_like(usable)
+    # (pairs of B-scans, slides, columns)
+    slid = sliding_window_view(thickness, thickness.shape[1] - 2 * reach, axis=1)
+    mismatch_um = (slid[1:] - slid[:-1, reach, None]).std(axis=2)
+    # A flat stretch matches at any slide, and a lesion that runs aslant matches a little better
+    # at some slide, the more so the further apart the B-scans are.
+    clear = mismatch_um[:, reach] > 2 * mismatch_um.min(axis=1) + max(3, maps.bscan_um**2 / 4000)
+    slides = np.abs(mismatch_um.argmin(axis=1) - reach) * clear
+    pair = np.flatnonzero(usable)[slides.argmax() :][:2]
+    return float(slides.max() * maps.image.lateral_um), np.isin(np.arange(len(usable)), pair)
+
+
+def _outside_um(maps: Maps) -> Surface:
+    thickness = maps.thickness_um
+    return np.asarray(np.abs(thickness - ndimage.median_filter(thickness, (3, 1), mode="nearest")))
+
+
+def _odd_one_out(maps: Maps, weights: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """At most one B-scan, which is unlike both neighbours. That is a poor B-scan, not motion."""
+    outside_um = (_outside_um(maps) * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)
+    return np.asarray((np.arange(len(outside_um)) == outside_um.argmax()) & (outside_um > _ODD_UM))

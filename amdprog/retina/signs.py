@@ -1,20 +1,24 @@
 """Signs of neovascular AMD, found by a small network that was trained on real B-scans.
 
-docs/signs.md says what the flag means, and weights/signs.md how well it does.
+It sees each B-scan at a fixed scale, straightened, and on one grey scale. No layer segmentation is
+used, because segmentation is least reliable in the eyes that matter here. `weights/signs.md` says
+how well it does.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from amdprog.retina import shipped
-from amdprog.retina.numbering import name_runs
 from amdprog.retina.quality import UPSIDE_DOWN, Quality
-from amdprog.retina.signs_input import network_input
-from amdprog.scans.scan import Scan
+from amdprog.retina.resample import averaging, shift_columns
+from amdprog.scans.scan import Scan, Spacing, name_runs
 
 Scores = NDArray[np.float64]
 
@@ -23,6 +27,17 @@ CUT = 0.8
 
 _AGREEMENT_UM = 240
 _BATCH = 8
+
+Picture = NDArray[np.float32]
+"""(depth, A-scans). NaN marks what lies outside the scanned area."""
+
+AXIAL_UM, LATERAL_UM = 8.0, 32.0
+ROWS, CENTRE_ROW = 96, 52
+
+_WHITE, _WHITE_FRINGE = 225, 5
+_BRIGHT_FROM_PEAK = 0.4
+_UM_PER_DEGREE, _OUTLIER_ROWS = 2700, 6
+_MIN_COLUMNS, _MIN_CONTRAST, _MIN_BANDING = 16, 0.03, 0.18
 
 
 @dataclass(frozen=True)
@@ -83,3 +98,80 @@ def agreed_signs(scores: Scores, bscan_um: float | None) -> NeovascularSigns:
     in_flagged_stretch = np.convolve(agreed >= CUT, np.ones(count)) > 0
     numbers = np.flatnonzero(in_flagged_stretch & (scores >= CUT)) + 1
     return NeovascularSigns(float(agreed.max()), bool(numbers.size), tuple(numbers.tolist()))
+
+
+def network_input(bscan: NDArray[np.uint8], spacing: Spacing, margin: int = 0) -> Picture | None:
+    """`ROWS` rows round the retina and `margin` more on both sides, or None if it shows none."""
+    return straighten(rescale(bscan, spacing), margin)
+
+
+def rescale(bscan: NDArray[np.uint8], spacing: Spacing) -> Picture:
+    """The B-scan in pixels of `AXIAL_UM` × `LATERAL_UM`, from 0 to 1, without white borders."""
+    picture = bscan.astype(np.float32)
+    if bscan[[0, -1]].max() >= _WHITE:
+        picture[_white_border(bscan)] = np.nan
+    down = _resampling(bscan.shape[0], AXIAL_UM / spacing.axial_um)
+    along = _resampling(bscan.shape[1], LATERAL_UM / spacing.lateral_um)
+    return np.ascontiguousarray((along @ (down @ picture).T).T / 255, dtype=np.float32)
+
+
+def straighten(picture: Picture, margin: int = 0) -> Picture | None:
+    """Put the retina's centre line at `CENTRE_ROW`, the vitreous at 0 and the RPE near 1."""
+    line = centre_line(picture)
+    if line is None:
+        return None
+    starts = line[None] - CENTRE_ROW - margin
+    straight = shift_columns(picture.T[None], starts, ROWS + 2 * margin, np.nan)[0].T
+    window = straight[margin : margin + ROWS]
+    seen = np.isfinite(window)
+    full_rows = seen.sum(axis=1) >= _MIN_COLUMNS
+    if not full_rows.any():
+        return None
+    dark = np.percentile(window[seen], 12)
+    contrast = np.median(np.fmax.reduce(window, axis=0)[seen.any(axis=0)]) - dark
+    # A retina is a bright band, whereas noise is as bright in one row as in the next.
+    banding = np.ptp(ndimage.uniform_filter1d(np.nanmean(window[full_rows], axis=1), 9))
+    if contrast < _MIN_CONTRAST or banding < _MIN_BANDING * contrast:
+        return None
+    return np.asarray(np.fmax((straight - dark) / contrast, 0).clip(max=1.5), dtype=np.float32)
+
+
+def centre_line(picture: Picture) -> NDArray[np.float64] | None:
+    """A robust polynomial through the A-scans' bright centroids, too stiff to erase a lesion."""
+    rows, columns = picture.shape
+    seen = picture[np.isfinite(picture)]
+    if not seen.size:
+        return None
+    dark = float(np.percentile(seen[::7], 25))
+    smooth = ndimage.uniform_filter(np.fmax(picture - dark, 0), 3)
+    bright = np.maximum(smooth - _BRIGHT_FROM_PEAK * np.percentile(smooth.max(axis=0), 70), 0)
+    mass = bright.sum(axis=0)
+    if np.count_nonzero(mass) < _MIN_COLUMNS:
+        return None
+    centroids = np.arange(rows, dtype=np.float32) @ bright / np.maximum(mass, 1e-9)
+    trust = np.minimum(mass / np.median(mass[mass > 0]), 1)
+
+    degree = int(np.clip(round(columns * LATERAL_UM / _UM_PER_DEGREE), 2, 6))
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, columns), degree)
+    weights = trust
+    for _ in range(6):
+        weighted = basis.T * weights
+        line = basis @ np.linalg.lstsq(weighted @ basis, weighted @ centroids)[0]
+        weights = trust / (1 + ((centroids - line) / _OUTLIER_ROWS) ** 2)
+    return np.asarray(line)
+
+
+def _white_border(bscan: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """The fill round a shifted or rotated picture. In each A-scan it reaches the top or bottom."""
+    white = bscan >= _WHITE
+    border = np.logical_and.accumulate(white) | np.logical_and.accumulate(white[::-1])[::-1]
+    return np.asarray(ndimage.maximum_filter(border, _WHITE_FRINGE))
+
+
+@lru_cache(maxsize=16)
+def _resampling(size: int, step: float) -> csr_array:
+    count = max(1, round(size / step))
+    centres = (np.arange(count) - (count - 1) / 2) * step + (size - 1) / 2
+    matrix = averaging((centres,), np.array([step]), (size,))
+    matrix.eliminate_zeros()
+    return matrix

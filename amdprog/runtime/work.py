@@ -18,6 +18,8 @@ from amdprog.study import Study
 
 Record = dict[str, Any]
 
+JOURNAL_VERSION = 1
+
 
 class Saves(Protocol):
     def save(self, path: Path) -> None: ...
@@ -113,3 +115,22 @@ def held(folder: Path) -> Iterator[None]:
 
 def _file_digest(path: Path) -> str:
     return file_sha256(path)[:24]
+
+
+class Journal:
+    """Small results, in a file that grows by a line for each. Without a `file`, none is kept."""
+
+    def __init__(self, file: Path | None) -> None:
+        self.file = file
+        self.kept: dict[str, Any] = {}
+        for line in file.read_bytes().splitlines() if file and file.exists() else ():
+            with suppress(ValueError):  # The last line may have been cut short.
+                version, key, value = json.loads(line)
+                if version == JOURNAL_VERSION:
+                    self.kept[key] = value
+
+    def keep(self, key: str, value: Any) -> None:
+        if self.file:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            with self.file.open("a", encoding="utf-8") as lines:
+                lines.write("\n" + json.dumps([JOURNAL_VERSION, key, value]))

@@ -25,6 +25,11 @@ _MAKES = {
     "Bioptigen": "bioptigen|envisu",
 }
 
+Flags = NDArray[np.bool_]
+"""One for each B-scan."""
+
+_MAX_NAMED = 6
+
 
 @dataclass(frozen=True)
 class Spacing:
@@ -164,3 +169,24 @@ def make_of(scan: Scan) -> str | None:
     if not scan.scanner or scan.scanner == "simulator":
         return None
     return known_make(scan.scanner) or "".join(scan.scanner.split()[:1]).title() or None
+
+
+def runs(flags: Flags) -> list[range]:
+    """The stretches of flagged B-scans."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
+
+
+def name_bscans(scan: Scan, flags: Flags) -> str:
+    """As the user's own viewer counts them: from 1, in the order of the file."""
+    return name_runs(flags[::-1] if scan.bscans_reversed else flags)
+
+
+def name_runs(flags: Flags) -> str:
+    """From flags in the order of the file, such as "B-scans 3 and 24–26"."""
+    names = [
+        f"{run.stop}" if len(run) == 1 else f"{run.start + 1}–{run.stop}" for run in runs(flags)
+    ]
+    *first, last = names if len(names) <= _MAX_NAMED else [*names[:_MAX_NAMED], "more"]
+    listed = f"{', '.join(first)} and {last}" if first else last
+    return f"B-scans {listed}" if flags.sum() > 1 else f"B-scan {listed}"

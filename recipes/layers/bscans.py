@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from amdprog.retina.evidence import COLUMN_UM, ROW_UM
-from amdprog.retina.grid import Grid, resample
+from amdprog.retina.image import ScaledImage, at_ascans
+from amdprog.retina.layer_network import COLUMN_UM, ROW_UM
 from amdprog.retina.layers import NAMES
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
-from amdprog.simulation.imaging import COARSE, Protocol, acquire
-from amdprog.simulation.scanners import SCANNERS
+from amdprog.simulation.imaging import COARSE, SCANNERS, Protocol, acquire
 from recipes.graded import list_graded
 
 # Half the network's column, so that a steep surface is smeared as it is in a real scan.
@@ -48,14 +47,14 @@ class BScan:
 def labelled(scan: Scan, rows: np.ndarray, disc: np.ndarray | None = None) -> list[BScan]:
     """A scan's B-scans. `rows` is (3, B-scans, A-scans), and `disc` (B-scans, A-scans)."""
     _, height, width = scan.pixels.shape
-    grid = Grid.of(scan, lateral_um=1).resized(
+    image = ScaledImage.of(scan, lateral_um=1).resized(
         round(height * scan.spacing.axial_um / ROW_UM),
         round(width * scan.spacing.lateral_um / STEP_UM),
     )
     disc = np.zeros_like(rows[0]) if disc is None else disc
-    *depths, disc = (resample(row, np.arange(width), grid.ascans) for row in (*rows, disc))
-    depths = (np.stack(depths, axis=1) * scan.spacing.axial_um - grid.top_um) / grid.axial_um
-    images = (grid.image / np.percentile(grid.image[:, ::2, ::4], 99)).astype(np.float16)
+    *depths, disc = (at_ascans(row, np.arange(width), image.ascans) for row in (*rows, disc))
+    depths = (np.stack(depths, axis=1) * scan.spacing.axial_um - image.top_um) / image.axial_um
+    images = (image.values / np.percentile(image.values[:, ::2, ::4], 99)).astype(np.float16)
     return [BScan(*parts) for parts in zip(images, np.float32(depths * ROW_UM), disc, strict=True)]
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from amdprog.retina.evidence import Network
-from amdprog.retina.grid import Grid, resample
+from amdprog.retina.image import ScaledImage, at_ascans
+from amdprog.retina.layer_network import Network
 from amdprog.retina.layers import second_estimate, segment
 from amdprog.scans.scan import Scan
 from recipes.layers.bscans import HEALTHY_GAP_UM, BScan, labelled
@@ -15,10 +15,10 @@ MIN_AGREED = 0.6
 
 def self_labelled(scan: Scan, grade: str, network: Network) -> list[BScan]:
     """A surface is kept where two estimates agree, if they do in most of the B-scan."""
-    grid, ascans = Grid.of(scan, lateral_um=20), np.arange(scan.pixels.shape[2])
-    found, axial_um = segment(scan, grid, network), scan.spacing.axial_um
+    image, ascans = ScaledImage.of(scan), np.arange(scan.pixels.shape[2])
+    found, axial_um = segment(scan, image, network), scan.spacing.axial_um
     rows = np.stack([found.layers.ilm, found.layers.rpe, found.layers.bm])
-    second_um = resample(second_estimate(grid, network)[:, 0], grid.ascans, ascans)[:, None]
+    second_um = at_ascans(second_estimate(image, network)[:, 0], image.ascans, ascans)[:, None]
     agreed = minimum_filter1d(np.abs(rows * axial_um - second_um) < MAX_DISAGREEMENT_UM, 9)
     agreed &= agreed.mean(axis=2, keepdims=True) > MIN_AGREED
     if grade == "normal":
@@ -30,7 +30,7 @@ def self_labelled(scan: Scan, grade: str, network: Network) -> list[BScan]:
 
     # These B-scans are of the macula, so whatever looks like a disc in their middle is disease.
     middle = np.abs(ascans / len(ascans) - 0.5) < 0.3
-    chance = resample(found.disc, grid.ascans, ascans)
+    chance = at_ascans(found.disc, image.ascans, ascans)
     disc = np.select([middle | (chance < 0.1), chance > 0.8], [0, 1], np.nan)
     agreed[1:] &= chance < 0.5
     if not agreed[0].any():

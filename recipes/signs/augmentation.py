@@ -8,7 +8,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from amdprog.retina.signs_input import ROWS, Picture
+from amdprog.retina.signs import ROWS, Picture
 from recipes.signs.examples import Pool
 
 COLUMNS = 144

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from amdprog.retina.signs_input import Picture, network_input, straighten
+from amdprog.retina.signs import Picture, network_input, straighten
 from amdprog.scans.scan import Spacing
 from amdprog.simulation.eye import draw_eye
-from amdprog.simulation.imaging import COARSE, Protocol, acquire
-from amdprog.simulation.scanners import SCANNERS
+from amdprog.simulation.imaging import COARSE, SCANNERS, Protocol, acquire
 from recipes.graded import Graded
 from recipes.signs import painting
 from recipes.signs.painting import MARGIN

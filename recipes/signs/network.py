@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from amdprog.retina.signs_input import ROWS
+from amdprog.retina.signs import ROWS
 
 Pair = tuple[int, int]
 

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from amdprog.retina.signs_input import AXIAL_UM, CENTRE_ROW, LATERAL_UM, Picture
+from amdprog.retina.signs import AXIAL_UM, CENTRE_ROW, LATERAL_UM, Picture
 
 Curve = NDArray[np.float64]
 """One value for each A-scan."""

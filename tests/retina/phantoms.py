@@ -8,7 +8,7 @@ import numpy as np
 from amdprog.retina.analysis import analyse
 from amdprog.retina.fovea import Fovea
 from amdprog.retina.layers import Layers
-from amdprog.retina.levels import Levels
+from amdprog.retina.maps import GreyLevels
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
@@ -40,6 +40,6 @@ def phantom(grey, shape=(41, 150, 101), steps_um=(100, 8, 40), fovea=None, bm_um
         scan=Scan(np.rint(pixels).astype(np.uint8), Spacing(*np.roll(steps_um, -1))),
         layers=Layers(bm - 300 / steps_um[1], bm - 15 / steps_um[1], bm),
         fovea=Fovea(*fovea, found=True),
-        levels=Levels(16, 200),
+        levels=GreyLevels(16, 200),
         lost=np.zeros(shape[0], bool),
     )

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from amdprog.errors import InputError
 from amdprog.retina.analysis import analyse
+from amdprog.retina.layer_sources import load_layers, save_layers
 from tests.retina.banded import X_MM, Y_MM, mound, phantom
 
 SCAN, TRUTH = phantom(lift_um=mound(90, 0.8, y=0.5), shift_um=30 * Y_MM)
@@ -85,3 +87,56 @@ def test_a_correction_of_a_few_bscans_passes_unless_it_is_reversed(tmp_path):
     assert with_own(tmp_path, rpe=rpe + 3).layers_source == "user"
     with pytest.raises(InputError, match="opposite B-scan order"):
         with_own(tmp_path, rpe=rpe[::-1])
+
+
+PLAIN, PLAIN_TRUTH = phantom(shift_um=30 * Y_MM)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_file_is_in_the_scan_files_order_and_reads_back(tmp_path, step):
+    scan, path = replace(PLAIN, bscans_reversed=step == -1), tmp_path / "layers.npz"
+    save_layers(path, scan, PLAIN_TRUTH)
+    with np.load(path) as saved:
+        np.testing.assert_array_equal(saved["bm"], PLAIN_TRUTH.bm[::step])
+    np.testing.assert_equal(load_layers(path, scan), vars(PLAIN_TRUTH))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"BM": PLAIN_TRUTH.bm}, "no `ilm`, `rpe` or `bm`"),
+        ({"bm": PLAIN_TRUTH.bm * np.nan}, "no `ilm`, `rpe` or `bm`"),
+        ({"bm": PLAIN_TRUTH.bm.T}, "has 21 B-scans of 140 A-scans"),
+        ({"bm": PLAIN_TRUTH.bm * 5}, "not micrometres"),
+        ({"bm": PLAIN_TRUTH.bm * np.inf}, "leaves the image"),
+        ({"bm": PLAIN_TRUTH.ilm, "ilm": PLAIN_TRUTH.bm}, "`ilm` lies below `bm`"),
+        ({"bm": np.array("text")}, "does not hold numbers"),
+        ({"bm": np.array([{}])}, "not an intact .npz"),
+        ({"bm": PLAIN_TRUTH.bm, "version": 2}, "newer format"),
+    ],
+)
+def test_bad_layers_are_refused(tmp_path, arrays, message):
+    np.savez(tmp_path / "bad.npz", **arrays)
+    with pytest.raises(InputError, match=f"bad.npz: .*{message}"):
+        load_layers(tmp_path / "bad.npz", PLAIN)
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        load_layers(tmp_path / "none.npz", PLAIN)
+
+
+def test_damage_is_refused_or_harmless(tmp_path):
+    path, rng = tmp_path / "layers.npz", np.random.default_rng(0)
+    save_layers(path, PLAIN, PLAIN_TRUTH)
+    whole = path.read_bytes()
+    for position in [*rng.integers(0, len(whole), 60), *range(100), *range(-250, 0, 3)]:
+        path.write_bytes(whole[:position])
+        with pytest.raises(InputError):
+            load_layers(path, PLAIN)
+        changed = bytearray(whole)
+        changed[position] ^= int(rng.integers(1, 256))
+        path.write_bytes(changed)
+        with suppress(InputError):
+            for name, rows in load_layers(path, PLAIN).items():
+                np.testing.assert_array_equal(rows, getattr(PLAIN_TRUTH, name))

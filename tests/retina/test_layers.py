@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from amdprog.retina.layers import NAMES, find_layers
+from amdprog.retina.layers import NAMES
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Spacing
-from benchmarks.layers import REAL_FIGURES, drusen_volume
+from benchmarks.layers import REAL_FIGURES, drusen_volume, own_layers
 from tests.retina.banded import DEPTH_UM, SPACING, X_MM, mound, phantom, with_disc, with_pixels
 
 
 def assert_found(scan, truth):
-    found = find_layers(scan)
+    found = own_layers(scan)
     for name in NAMES:
         error_um = np.abs(getattr(found, name) - getattr(truth, name)) * SPACING.axial_um
         assert error_um.mean() < 5, name
@@ -58,7 +58,7 @@ def test_the_rpe_is_the_lowest_of_three_sharp_bands():
 
 def test_a_disc_at_the_edge_does_not_drag_bm_down():
     scan, truth = phantom()
-    found = find_layers(with_disc(scan, x=2.2))
+    found = own_layers(with_disc(scan, x=2.2))
     assert np.abs(found.bm - truth.bm)[X_MM < 1.2].max() * SPACING.axial_um < 8
 
 
@@ -77,7 +77,7 @@ def test_a_dim_side_keeps_its_layers():
 def test_one_bscan_is_enough():
     scan, truth = phantom(lift_um=mound(80, 0.5))
     single = replace(scan, pixels=scan.pixels[10:11], spacing=Spacing(5.0, 30.0, None))
-    assert np.abs(find_layers(single).bm[0] - truth.bm[10]).mean() < 1
+    assert np.abs(own_layers(single).bm[0] - truth.bm[10]).mean() < 1
 
 
 @pytest.mark.slow
@@ -89,7 +89,7 @@ def test_real_scans_stay_within_the_limits(real_data, figures):
 @pytest.mark.slow
 def test_unlabelled_real_bscans_agree_with_their_neighbours(real_data):
     scan = drusen_volume(real_data)
-    layers = find_layers(scan)
+    layers = own_layers(scan)
     steps_um = np.abs(np.diff(layers.bm - layers.ilm, axis=0)) * scan.spacing.axial_um
     assert steps_um.mean(axis=1).max() < 12
 
@@ -97,4 +97,4 @@ def test_unlabelled_real_bscans_agree_with_their_neighbours(real_data):
 @pytest.mark.parametrize("name", ["line-scan.vol", "circle-scan.vol"])
 def test_bm_agrees_with_a_spectralis(real_data, name):
     scan = read_scan(real_data / "vendor-files" / name)
-    assert np.nanmean(np.abs(find_layers(scan).bm - scan.layers["bm"])) < 1.5
+    assert np.nanmean(np.abs(own_layers(scan).bm - scan.layers["bm"])) < 1.5

@@ -12,8 +12,10 @@ from amdprog.retina.layers import segment
 from amdprog.retina.measurements import Measurements
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
+from amdprog.simulation.imaging import Protocol
 from benchmarks.layers import drusen_volume
 from tests.retina.banded import X_MM, Y_MM, mound, phantom, with_disc, with_pixels
+from tests.retina.phantoms import simulated_scan
 
 SCAN, _ = phantom()
 
@@ -77,8 +79,8 @@ def test_an_optic_disc_is_not_taken_for_a_fovea():
 
 
 def test_layers_that_a_second_estimate_does_not_bear_out_fail(monkeypatch):
-    def too_deep(scan, grid):
-        found = segment(scan, grid)
+    def too_deep(scan, image):
+        found = segment(scan, image)
         return replace(found, layers=replace(found.layers, bm=found.layers.bm + 12 * (X_MM > 0.5)))
 
     assert analyse(SCAN).quality.disagreement == 0
@@ -89,8 +91,8 @@ def test_layers_that_a_second_estimate_does_not_bear_out_fail(monkeypatch):
 
 @pytest.mark.parametrize("bscan", [6, 9, 11])
 def test_one_badly_segmented_bscan_of_19_is_not_motion(monkeypatch, bscan):
-    def ilm_in_the_vitreous(scan, grid):
-        found = segment(scan, grid)
+    def ilm_in_the_vitreous(scan, image):
+        found = segment(scan, image)
         found.layers.ilm[bscan] -= 60 * np.abs(np.sin(2 * X_MM[0]))
         return found
 
@@ -156,3 +158,24 @@ def test_lesions_do_not_rank_a_scan_as_poor_and_noise_does():
     assert noisy.score + 0.1 < healthy.score == pytest.approx(sick.score, abs=0.05)
     expected = f"signal to noise is {noisy.signal_to_noise:.0f}; at least 8 passes"
     assert noisy.weakest_check == expected
+
+
+@pytest.mark.parametrize(("factor", "shape"), [(2, "as tall as"), (0.5, "as wide as")])
+def test_the_spacing_of_a_denser_or_sparser_scan_is_refused(factor, shape):
+    scan = simulated_scan(0, Protocol((49, 112, 136), Spacing(10, 44, 125), speckle=0.06))
+    stretched = replace(scan, spacing=Spacing(10, 44, 125 * factor), spacing_given=True)
+    retina = assert_fails(stretched, "its spacing seems wrong")
+    assert shape in retina.quality.reasons[0]
+    assert retina.measurements == Measurements()
+    truly_oblong = scan.pixels[:, :, 28:-28] if factor > 1 else scan.pixels[11:-11]
+    assert analyse(replace(scan, pixels=truly_oblong, layers={}, spacing_given=True)).quality.passed
+
+
+def test_a_nasal_side_in_doubt_is_not_measured():
+    sure, unsure = (
+        analyse(replace(SCAN, eye="OD", may_be_mirrored=doubt)).measurements
+        for doubt in (False, True)
+    )
+    assert sure.thickness_inner_nasal_um
+    assert unsure.thickness_inner_nasal_um is unsure.thickness_inner_temporal_um is None
+    assert unsure.thickness_inner_um == sure.thickness_inner_um

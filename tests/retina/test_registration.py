@@ -8,7 +8,7 @@ from amdprog.params import CropParams
 from amdprog.retina.analysis import analyse
 from amdprog.retina.crop import crop
 from amdprog.retina.enface import PIXEL_UM, en_face
-from amdprog.retina.registration import IDENTITY, register, resample
+from amdprog.retina.registration import IDENTITY, register, warp
 from amdprog.scans.scan import Spacing
 from amdprog.simulation.imaging import Protocol
 from benchmarks.registration import error_um, every, read_real_volume, real_trials, simulated_pair
@@ -55,7 +55,7 @@ def test_shear_is_recovered_but_an_impossible_stretch_is_refused(dense):
 
     def register_distorted(truth):
         inverse = np.linalg.inv([*truth, [0, 0, 1]])[:2]
-        moved = with_maps(view, lambda image: np.nan_to_num(resample(image, view, view, inverse)))
+        moved = with_maps(view, lambda image: np.nan_to_num(warp(image, view, view, inverse)))
         return register(view, moved)
 
     shear = np.array([[1.03, 0.04, 80], [0, 0.98, -50]])

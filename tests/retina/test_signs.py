@@ -3,8 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from amdprog.retina.signs import NeovascularSigns, agreed_signs, bscan_scores, find_signs
-from amdprog.retina.signs_input import AXIAL_UM, centre_line, network_input, rescale
+from amdprog.retina.signs import (
+    AXIAL_UM,
+    NeovascularSigns,
+    agreed_signs,
+    bscan_scores,
+    centre_line,
+    find_signs,
+    network_input,
+    rescale,
+)
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire

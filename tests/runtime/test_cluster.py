@@ -12,7 +12,7 @@ import time
 import pytest
 
 from amdprog.errors import InputError
-from amdprog.runtime.cluster import on_cluster
+from amdprog.runtime.parallel import on_cluster
 from amdprog.study import PREPARED, REGISTERED, WORK
 from tests.studies import ENVIRONMENT, copy_study, run
 
@@ -82,7 +82,7 @@ def test_a_batch_gets_the_same_risks_and_refusals(cluster, smoke_study, tmp_path
 @pytest.mark.slow
 def test_a_worker_with_other_code_is_refused(cluster, monkeypatch):
     assert list(on_cluster(cluster.scheduler_address, abs, [-2, 1, -2])) == [2, 1, 2]
-    monkeypatch.setattr("amdprog.runtime.cluster.code_digest", lambda _: "other")
+    monkeypatch.setattr("amdprog.runtime.parallel.code_digest", lambda _: "other")
     with pytest.raises(InputError, match="this worker has another amdprog"):
         list(on_cluster(cluster.scheduler_address, abs, [1]))
 

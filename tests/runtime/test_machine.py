@@ -6,7 +6,8 @@ import torch
 from joblib import cpu_count
 from numba.core import config
 
-from amdprog.networks import fused, threads
+from amdprog.networks import fused
+from amdprog.networks.cpu.compiling import configure_threads
 from amdprog.runtime.machine import share_the_cpu
 from tests.studies import run
 
@@ -52,7 +53,7 @@ def test_torch_keeps_to_the_granted_cores(monkeypatch, given, calls):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", made.append)
     share_the_cpu()
-    threads.settle_threads.__wrapped__()
+    configure_threads.__wrapped__()
     assert (cpu_count(), made) == (1, calls)
 
 
@@ -70,11 +71,11 @@ def test_numba_loads_no_second_openmp(monkeypatch, system, given, layer):
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", {"OMP_NUM_THREADS": "1"} | given)
         patch.setattr(sys, "platform", system)
-        threads.settle_threads.__wrapped__()
+        configure_threads.__wrapped__()
     assert layer == config.THREADING_LAYER
 
 
 @pytest.mark.parametrize(("switch", "on"), [("", True), ("0", True), ("1", False)])
 def test_the_plain_switch_turns_the_kernels_off(monkeypatch, switch, on):
     monkeypatch.setenv("AMDPROG_PLAIN", switch)
-    assert fused.suits(torch.zeros(1)) == on
+    assert fused.supports(torch.zeros(1)) == on

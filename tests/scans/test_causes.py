@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from amdprog.errors import InputError, explain
-from amdprog.retina.layer_files import load_layers
+from amdprog.retina.layer_sources import load_layers
 from amdprog.scans.read import read_scan
 from tests.scans import writers
 from tests.scans.samples import sample_scan

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from amdprog.retina.layer_files import load_layers, save_layers
+from amdprog.retina.layer_sources import load_layers, save_layers
 from amdprog.retina.layers import Layers
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Spacing

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from amdprog.retina.filters import gaussian, window
-from amdprog.retina.surfaces import best_path, sample, smooth
+from amdprog.retina.image import best_path, sample, smooth
+from amdprog.retina.resample import gaussian, window
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from amdprog.retina.evidence import Evidence
-from amdprog.retina.grid import Grid
-from amdprog.retina.paths import trace
+from amdprog.retina.image import ScaledImage
+from amdprog.retina.layer_network import Evidence, trace
 
 CELLS = np.arange(60, dtype=np.float32)[:, None]
 # The eye moves in depth between the five B-scans.
@@ -15,9 +14,9 @@ def scores_at(cells):
 
 
 def traced(scores, bscan_um=120):
-    grid = Grid(np.zeros((5, 240, 80), np.float32), 4, 44, 0, 1)
+    image = ScaledImage(np.zeros((5, 240, 80), np.float32), 4, 44, 0, 1)
     depths_um, nothing = np.broadcast_to(16 * CELLS, scores.shape), np.zeros((5, 80), np.float32)
-    return trace(Evidence(grid, scores, depths_um, nothing, nothing), bscan_um) / 16
+    return trace(Evidence(image, scores, depths_um, nothing, nothing), bscan_um) / 16
 
 
 def test_neighbours_settle_a_bscan_that_is_in_doubt():
