@@ -4,6 +4,7 @@ A vendor's format says what its numbers mean. A TIFF, NIfTI or DICOM holds whate
 a viewer put there, so only the values can tell.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,8 @@ _LINE_SPAN, _LINE_SPAN_SINGLE = 0.2, 0.4
 
 # A dark line lies this far, and this share, below what is above and under it.
 _DARK_CONTRAST, _DARK_SHARE = 60, 0.55
+# A slit of fluid can look the same in part of a B-scan.
+_DARK_SPAN, _DARK_SPAN_SINGLE = 0.3, 0.55
 _FLAT_CONTRAST = 20
 # In columns: runs that speckle does not make. Noise that is clipped at black makes the longest.
 _DARK_RUN, _FLAT_RUN, _BLACK_RUN = 24, 8, 48
@@ -150,14 +153,20 @@ def _fits(reflectivity: NDArray[np.float64]) -> bool:
 
 
 def _refuse_drawn_lines(sample: NDArray[np.uint8], axial_um: float) -> None:
-    spans = {"grey or black": _flat_line_span}
+    def second_widest(span: Callable[[NDArray[np.uint8]], float]) -> float:
+        """A grader may have drawn on only a part of the volume."""
+        return min(sorted(map(span, sample))[-2:])
+
+    single = len(sample) == 1
     if axial_um <= _LINES_SHOW_UP_TO_UM:
-        spans = {"black": _dark_line_span, "white": _white_line_span, **spans}
-    for kind, span in spans.items():
-        # The second widest, since a grader may have drawn on only a part of the volume.
-        widest = sorted(map(span, sample), reverse=True)[:2]
-        if widest[-1] > (_LINE_SPAN if len(sample) > 1 else _LINE_SPAN_SINGLE):
-            raise _drawn_lines(kind)
+        if second_widest(_dark_line_span) > (_DARK_SPAN_SINGLE if single else _DARK_SPAN):
+            raise _drawn_lines("black")
+        # The median, as a few B-scans of a bright scan have a white RPE.
+        white = np.median([_white_line_span(bscan) for bscan in sample])
+        if white > (_LINE_SPAN_SINGLE if single else _LINE_SPAN):
+            raise _drawn_lines("white")
+    if second_widest(_flat_line_span) > _LINE_SPAN:
+        raise _drawn_lines("grey or black")
 
 
 def _white_line_span(bscan: NDArray[Any]) -> float:
