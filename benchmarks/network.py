@@ -29,10 +29,10 @@ def plain_parts(settings):
 
 
 def tuned_parts(settings):
-    from amdprog.networks.allocator import reuse_freed_memory
     from amdprog.networks.encoder import View
     from amdprog.params import MorphLossParams, NetworkParams
     from amdprog.pretraining.morph_ssl import Comparator, MorphNetwork, morph_terms
+    from amdprog.runtime.machine import reuse_freed_memory
 
     reuse_freed_memory()
     network = MorphNetwork(NetworkParams(**settings))

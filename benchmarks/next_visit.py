@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from amdprog.next_visit.baselines import at_best_smoothing, mse, smoothed_errors
+from amdprog.next_visit.baselines import at_best_smoothing, mse, smoothed_errors, weighted_average
 from amdprog.next_visit.evaluation import Scores
 from amdprog.next_visit.history import History
 from amdprog.next_visit.model import NextVisitModel
@@ -25,8 +25,7 @@ from amdprog.retina.crop import crop
 from amdprog.retina.enface import en_face
 from amdprog.retina.registration import register
 from amdprog.simulation.eye import draw_eye
-from amdprog.simulation.imaging import COARSE, acquire
-from amdprog.simulation.scanners import SCANNERS
+from amdprog.simulation.imaging import COARSE, SCANNERS, acquire
 
 MONTHS = np.array([0.0, 6, 12, 18])
 # On grey levels from −1 to 1. The vitreous and the RPE are 1.44 apart.
@@ -78,7 +77,7 @@ def next_visit(visits, model):
     volumes, masks = (np.stack([getattr(c, x) for c in visits.crops]) for x in ("volume", "mask"))
     code = model.encode(History(MONTHS, volumes, masks, np.zeros((4, 3)))[:3])
     drawn = model.sample(code, MONTHS[3] - MONTHS[2]).mean(dim=1).numpy()
-    average = visits.grey[:3].mean(axis=0)
+    average = weighted_average(visits.grey[:3], model.card.visit_weights)
     guesses = {"cvae": drawn, "last": visits.grey[2], "average": average}
     return errors(guesses, average, *visits.truth(3, 2, 3))
 

@@ -17,8 +17,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from amdprog.networks.allocator import reuse_freed_memory
-from amdprog.runtime.machine import share_the_cpu
+from amdprog.runtime.machine import reuse_freed_memory, share_the_cpu
 
 ROUNDS, SECONDS_A_TURN = 7, 1.0
 

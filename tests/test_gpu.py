@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from amdprog.conversion.covariates import table_data_of
-from amdprog.conversion.cross_validation import CrossValidation
 from amdprog.conversion.features import encode_views
+from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.model import Model
 from amdprog.networks.encoder import Encoder
 from amdprog.params import NetworkParams
@@ -29,7 +29,7 @@ pytestmark = [
 
 
 def folds_of(root):
-    return CrossValidation.of(Study(root, read_params(root / "params.yaml")))
+    return SplitCohort.of(Study(root, read_params(root / "params.yaml")))
 
 
 @pytest.mark.parametrize("name", ["morph", "survival", "paper", "cvae", "genesis", "interval"])

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.data import default_collate
 
+from amdprog.next_visit.baselines import EQUAL_WEIGHTS, Weights
 from amdprog.next_visit.history import INPUT_VISITS, VisitSequence
 from amdprog.params import CvaeParams, NextVisitParams
 from amdprog.training.steps import Batch, Objective
@@ -61,8 +62,14 @@ class Posterior(NamedTuple):
 
 
 class Cvae(nn.Module):
-    def __init__(self, settings: CvaeParams) -> None:
+    """Untrained, it returns the average of the three visits with `visit_weights`."""
+
+    visit_weights: Tensor
+
+    def __init__(self, settings: CvaeParams, visit_weights: Weights = EQUAL_WEIGHTS) -> None:
         super().__init__()
+        weights = torch.tensor(visit_weights)[:, None, None]
+        self.register_buffer("visit_weights", weights, persistent=False)
         widths = [settings.channels * 2**level for level in range(settings.levels)]
         self.latent, self.code_size = settings.latent, widths[-1]
         self.encoder = nn.ModuleList(
@@ -115,7 +122,7 @@ class Cvae(nn.Module):
         return code.images.new_zeros(batch, self.latent, *size)
 
     def decode(self, code: Code, z: Tensor, ahead_months: Tensor) -> Tensor:
-        """The next image, as a change to the mean of the inputs: a few eyes can teach that much."""
+        """The next image, as a change to the inputs' average: a few eyes can teach that much."""
         x = code.maps[-1] + self.from_z(z.contiguous(memory_format=torch.channels_last))
         for layer, skip in zip(reversed(self.narrowing), code.maps[-2::-1], strict=True):
             x = skip + F.interpolate(layer(x), skip.shape[2:], mode="bilinear")
@@ -125,7 +132,9 @@ class Cvae(nn.Module):
         fields = F.interpolate(fields, code.images.shape[2:], mode="bilinear")
         weights, carry, shift, smooth, added = torch.split(fields, list(_FIELDS), dim=1)
         older, last = code.images.tensor_split([-1], dim=1)
-        blend = last + ((weights + 1 / 3) * (older - last)).sum(dim=1, keepdim=True)
+        blend = last + ((weights + self.visit_weights[:-1]) * (older - last)).sum(
+            dim=1, keepdim=True
+        )
         blend = blend + smooth * (_smoothed(blend, *_BLUR_WINDOW) - blend)
         shift = _SHIFT_UNIT_ROWS * shift + (carry * code.flows).sum(dim=1, keepdim=True)
         return shift_rows(blend, shift) + _ADDED_UNIT * added
@@ -186,7 +195,7 @@ class CvaeObjective(Objective):
         self.steps += 1
 
     def validate(self) -> dict[str, float]:
-        """The error without the Q network, at the prior's mode, over that of the inputs' mean."""
+        """The error at the prior's mode, without Q, over that of the inputs' average."""
         rng, size = np.random.default_rng(0), self.settings.batch_size
         errors = torch.zeros(2, device=self.device)
         for _ in range(-(-self.settings.validation_patches // size)):
@@ -195,7 +204,8 @@ class CvaeObjective(Objective):
             inputs, target = images.tensor_split([INPUT_VISITS], dim=1)
             code = self.network.encode(inputs, gaps[:, :-1])
             drawn = self.network.decode(code, self.network.mode(code), gaps[:, -1])
-            compared = torch.cat([drawn, inputs.mean(dim=1, keepdim=True)], dim=1)
+            average = (self.network.visit_weights * inputs).sum(dim=1, keepdim=True)
+            compared = torch.cat([drawn, average], dim=1)
             errors += (mask * (compared - target) ** 2).sum(dim=(0, 2, 3))
         ratio = (errors[0] / errors[1]).item()
         return {"score": -ratio, "error_ratio": ratio}

@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import gaussian_filter
 from scipy.stats import rankdata
 
 from amdprog.cohort.sheet import KEYS
-from amdprog.evaluation.follow_up import weighted_mean
-from amdprog.evaluation.resampling import Estimate, Floats, Resamples, estimate, ratio
-from amdprog.next_visit.baselines import Pixels, at_best_smoothing, mse, smoothed_errors
+from amdprog.evaluation.bootstrap import Estimate, Floats, Resamples, estimate, ratio, weighted_mean
+from amdprog.next_visit.baselines import (
+    SIGMAS,
+    Pixels,
+    at_best_smoothing,
+    best_smoothing,
+    mse,
+    smoothed_errors,
+    weighted_average,
+)
 from amdprog.next_visit.history import INPUT_VISITS, History, VisitSequence, sequences_in
 from amdprog.next_visit.model import NextVisitModel, as_images
-from amdprog.next_visit.runs import runs_before_conversion
+from amdprog.next_visit.runs import AlignedRun, runs_before_conversion
 from amdprog.params import CropParams, Params
 from amdprog.pretraining.morph_ssl import MorphNetwork
 from amdprog.pretraining.morphing import Morphing
@@ -25,6 +33,8 @@ from amdprog.retina.crop import Crop
 from amdprog.retina.measurements import CENTRAL
 
 _TRIPLE = 3
+# Examples are chosen by how much the eye changed, and never by how well the CVAE did.
+_EXAMPLE_RANKS = (0.1, 0.5, 0.9)
 _AHEAD_MONTHS = (3, 6, 12)
 _LATENT = (
     *("kl_nats", "mse_posterior", "mse_one_sample", "spread", "spread_error_correlation"),
@@ -36,13 +46,26 @@ _MIN_PATIENTS_FOR_INTERVAL = 5
 
 
 @dataclass(frozen=True)
+class Example:
+    """A sequence to show, with two predictions of its next volume, from −1 to 1.
+
+    `rank` is the share of the scored sequences that changed less.
+    """
+
+    rank: float
+    sequence: VisitSequence
+    baseline: Pixels
+    predicted: Pixels
+
+
+@dataclass(frozen=True)
 class Scored:
-    """A row for each sequence and each triple, their metrics, and a sequence to show."""
+    """A row for each sequence and each triple, their metrics, and some sequences to show."""
 
     sequences: pd.DataFrame
     triples: pd.DataFrame
     metrics: dict[str, Any]
-    example: VisitSequence | None
+    examples: list[Example]
 
 
 def held_out_runs(visits: pd.DataFrame, params: Params) -> list[pd.DataFrame]:
@@ -59,12 +82,11 @@ def held_out_runs(visits: pd.DataFrame, params: Params) -> list[pd.DataFrame]:
 
 
 def score_runs(
-    runs: list[tuple[pd.DataFrame, History]],
+    runs: list[AlignedRun],
     model: NextVisitModel,
     pretrained: Pretrained,
     params: Params,
 ) -> Scored:
-    """`runs` are as `align_runs` gives them."""
     network, drawn, morphs, sequences = pretrained.network, [], [], []
     for visits, history in progress(runs, "Scoring next visits", len(runs)):
         names = visits[KEYS].to_dict("records")
@@ -84,12 +106,23 @@ def score_runs(
         else f"pretrain.method is {pretrained.card.method}, which has no decoder to morph with"
     )
     by_morph = Scores(_table(morphs), no_morph, *resampling)
-    example = None
-    if sequences:
-        # The one that changed most would flatter, and the one that changed least show nothing.
-        ranked = by_cvae.table["mse_repeat_last"].argsort(kind="stable")
-        example = sequences[ranked.iloc[len(ranked) // 2]]
-    return Scored(by_cvae.table, by_morph.table, _report(model, by_cvae, by_morph), example)
+    examples = _examples(model, sequences, drawn, params.seed) if sequences else []
+    return Scored(by_cvae.table, by_morph.table, _report(model, by_cvae, by_morph), examples)
+
+
+def _examples(
+    model: NextVisitModel, sequences: list[VisitSequence], rows: list[dict[str, Any]], seed: int
+) -> list[Example]:
+    sigma = SIGMAS[best_smoothing(row["mse_smoothed"] for row in rows)]
+    ranked = np.argsort([row["mse_repeat_last"] for row in rows], kind="stable")
+    examples = []
+    for place in sorted({int(rank * len(ranked)) for rank in _EXAMPLE_RANKS}):
+        sequence = sequences[ranked[place]]
+        average = weighted_average(sequence.inputs.grey, model.card.visit_weights)
+        samples = model.sample(model.encode(sequence.inputs), sequence.gaps_months[-1], seed)
+        volumes = gaussian_filter(average, sigma), samples.mean(dim=1).numpy()
+        examples.append(Example(place / len(ranked), sequence, *volumes))
+    return examples
 
 
 def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -117,8 +150,9 @@ def _sequence_metrics(model: NextVisitModel, sequence: VisitSequence, seed: int)
     measured = {"true": target.measurements[0], "repeat_last": inputs.measurements[-1]}
     for source, values in (*measured.items(), *model.measure(inputs, code, ahead_months).items()):
         metrics |= {f"{name}_{source}": v for name, v in zip(CENTRAL, values, strict=True)}
-    average, came = (as_images(visits).mean(dim=1).numpy() for visits in (inputs, target))
-    smoothed = smoothed_errors(average, came, target.masks[0])
+    average = weighted_average(inputs.grey, model.card.visit_weights)
+    metrics["mse_weighted"] = mse(average[target.masks[0]], truth)
+    smoothed = smoothed_errors(average, target.grey[0], target.masks[0])
     return {"ahead_months": ahead_months, **metrics, "mse_smoothed": smoothed}
 
 
@@ -146,7 +180,7 @@ def _morph_metrics(network: MorphNetwork, settings: CropParams, triple: History)
     ends = [Crop(triple.volumes[n], triple.masks[n]) for n in (0, 2)]
     rho = float(np.interp(triple.months[1], triple.months[::2], (0, 1)))
     retina = triple.masks[1]
-    earlier, middle, later = triple.volumes / np.float32(127.5) - 1
+    earlier, middle, later = triple.grey
     faded = earlier + rho * (later - earlier)
     there, back = (Morphing.between(network, settings, *way) for way in (ends, ends[::-1]))
     guesses = {"mse_morph": there.two_way(back, rho), "mse_one_way": there.volume(rho)}
@@ -163,8 +197,9 @@ def _report(model: NextVisitModel, drawn: "Scores", morphs: "Scores") -> dict[st
     return {
         "trained_on": card.trained_on,
         "training": card.fit and card.fit.model_dump(),
+        "visit_weights": card.fit and list(card.visit_weights),
         "held_out": {"patients": drawn.patients, "sequences": len(drawn.table)},
-        "image": drawn.errors("model", "repeat_last", "mean_of_inputs", "smoothed"),
+        "image": drawn.errors("model", "repeat_last", "mean_of_inputs", "weighted", "smoothed"),
         "latent": drawn.means(_LATENT),
         "change": drawn.means(
             f"from_{start}_{months}m"

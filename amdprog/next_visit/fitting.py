@@ -1,6 +1,8 @@
 """Training the CVAE, then the regressors of measurements."""
 
 from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,9 @@ import pandas as pd
 import torch
 
 from amdprog.cohort.problems import count
-from amdprog.dataset.prepared import trained_on
+from amdprog.next_visit.baselines import best_weights
 from amdprog.next_visit.cvae import CvaeObjective, Patches
-from amdprog.next_visit.history import INPUT_VISITS, LAST_INPUT, VisitSequence, sequences_in
+from amdprog.next_visit.history import INPUT_VISITS, VisitSequence, sequences_in
 from amdprog.next_visit.model import (
     REGRESSORS,
     Fit,
@@ -20,8 +22,9 @@ from amdprog.next_visit.model import (
     regressor_features,
 )
 from amdprog.next_visit.regressor import Changes, RegressionObjective, Regressor
-from amdprog.next_visit.runs import align_runs, runs_before_conversion
+from amdprog.next_visit.runs import aligned_to_last_input, as_registered, runs_before_conversion
 from amdprog.params import Params
+from amdprog.preprocessing.study_data import trained_on
 from amdprog.retina.measurements import CENTRAL
 from amdprog.study import Study
 from amdprog.training.loop import seeded, train
@@ -43,6 +46,7 @@ def fit_next_visit(study: Study, visits: pd.DataFrame, work: Path) -> NextVisitM
         crop=params.crop,
         forecast=settings,
         scans=sorted(visits["hash"]),
+        visit_weights=best_weights(_with_the_very_next_visit(list(validation["sequence"]))),
         reason=_shortage(len(training), len(validation), settings.min_sequences),
     )
     with seeded(params.seed):
@@ -62,14 +66,23 @@ def fit_next_visit(study: Study, visits: pd.DataFrame, work: Path) -> NextVisitM
 
 def _sequences(study: Study, visits: pd.DataFrame, scratch: Path) -> pd.DataFrame:
     settings, length = study.params.forecast, INPUT_VISITS + 1
-    cut, reference = (length, LAST_INPUT) if settings.sequences == "disjoint" else (None, 0)
-    runs = runs_before_conversion(visits, length=cut, shortest=length)
+    if settings.sequences == "disjoint":
+        runs = runs_before_conversion(visits, length=length, shortest=length)
+        aligned = aligned_to_last_input(study, runs, "Aligning sequences", scratch)
+    else:
+        runs = runs_before_conversion(visits, length=None, shortest=length)
+        aligned = as_registered(study, runs, scratch)
     rows = [
         (run["patient"].iloc[0], run["role"].iloc[0], sequence)
-        for run, history in align_runs(study, runs, reference, "Aligning sequences", scratch)
+        for run, history in aligned
         for sequence in sequences_in(history, settings.max_gap_months)
     ]
     return pd.DataFrame(rows, columns=["patient", "role", "sequence"])
+
+
+def _with_the_very_next_visit(sequences: Sequences) -> Sequences:
+    """As evaluation has them. `sequences_in` gives the targets of the same inputs by date."""
+    return [next(group) for _, group in groupby(sequences, attrgetter("inputs"))]
 
 
 def _shortage(training: int, validation: int, needed: int) -> str | None:

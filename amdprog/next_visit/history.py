@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amdprog.params import DAYS_PER_MONTH, CropParams
-from amdprog.predict.aligned import GivenScan, align
+from amdprog.preprocessing.alignment import align_scans
+from amdprog.preprocessing.prepare import PreparedScan
 from amdprog.retina.measurements import CENTRAL
 
 INPUT_VISITS = 3
@@ -30,6 +31,11 @@ class History:
     volumes: NDArray[np.uint8]
     masks: NDArray[np.bool_]
     measurements: NDArray[np.float64]
+
+    @property
+    def grey(self) -> NDArray[np.float32]:
+        """The volumes, from −1 to 1."""
+        return self.volumes / np.float32(127.5) - 1
 
     def __len__(self) -> int:
         return len(self.months)
@@ -60,9 +66,9 @@ def sequences_in(history: History, max_gap_months: float) -> list[VisitSequence]
     return [sequence for sequence in found if sequence.gaps_months.max() <= max_gap_months]
 
 
-def history_of(scans: Sequence[GivenScan], settings: CropParams) -> History:
+def history_of(scans: Sequence[PreparedScan], settings: CropParams) -> History:
     """`scans` are as `by_date` gives them. The last one stays where it is."""
-    crops = align(scans[::-1], settings)[::-1]
+    crops = align_scans(scans[::-1], settings)[::-1]
     days = np.array([scan.date for scan in scans], "datetime64[D]")
     return History(
         (days - days[0]).astype(float) / DAYS_PER_MONTH,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from amdprog import __version__
 from amdprog.errors import InputError
 from amdprog.networks.weights import load_weights, save_weights
+from amdprog.next_visit.baselines import EQUAL_WEIGHTS, Weights
 from amdprog.next_visit.cvae import Code, Cvae
 from amdprog.next_visit.history import INPUT_VISITS, History
 from amdprog.next_visit.regressor import Regressor
@@ -35,7 +36,7 @@ class Fit(Section):
 
     Attributes:
         ranges: The lowest and highest `gap_months`, `ahead_months` and measurements.
-        error_ratios: After each epoch, the validation error over that of averaging the inputs.
+        error_ratios: After each epoch, the validation error over that of the weighted average.
         better_method: The regressor with the lower validation error.
     """
 
@@ -49,13 +50,15 @@ class Fit(Section):
 class NextVisitCard(Section):
     """A cohort that could not train the model leaves no `fit`, and the `reason`.
 
-    `scans` are the content hashes of those that it learnt from, from format 3 on.
+    `scans` are the content hashes of those that it learnt from, from format 3 on. The CVAE starts
+    from the average with `visit_weights`, which were equal before format 4.
     """
 
     amdprog_version: str = __version__
     trained_on: TrainedOn
     crop: CropParams
     forecast: NextVisitParams
+    visit_weights: Weights = EQUAL_WEIGHTS
     fit: Fit | None = None
     reason: str | None = None
     scans: list[str] | None = None
@@ -67,7 +70,7 @@ class NextVisitModel(nn.Module):
     def __init__(self, card: NextVisitCard) -> None:
         super().__init__()
         self.card = card
-        self.cvae = Cvae(card.forecast.network)
+        self.cvae = Cvae(card.forecast.network, card.visit_weights)
         direct = INPUT_VISITS * (len(CENTRAL) + 1)
         self.regressors = nn.ModuleDict(
             {

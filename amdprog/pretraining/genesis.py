@@ -128,7 +128,9 @@ GENESIS = Method(
     features=_features,
     pretrain=_pretrain,
     name_encoder=lambda network: name_own_encoder(network).replace("An", "A 3D U-Net's"),
-    sentence=lambda settings: pretrained_with("Models Genesis on single scans", settings),
+    sentence=lambda settings: pretrained_with(
+        "Models Genesis (Zhou et al. 2021) on single scans", settings
+    ),
     settings=VOLUME_SETTINGS,
     needs_extra=True,
 )

@@ -85,7 +85,9 @@ def _pretrain(run: PretrainingRun) -> PretrainingResult:
 
 def _sentence(settings: PretrainParams) -> str:
     pairs = f"registered pairs of visits up to {settings.max_gap_months:g} months apart"
-    return pretrained_with(f"time-interval prediction on {pairs}", _schedule(settings))
+    return pretrained_with(
+        f"time-interval prediction (Rivail et al. 2019) on {pairs}", _schedule(settings)
+    )
 
 
 INTERVAL = Method(

@@ -222,7 +222,7 @@ def _pretrain(run: PretrainingRun) -> PretrainingResult:
 
 def _sentence(settings: PretrainParams) -> str:
     pairs = f"registered pairs of visits up to {settings.max_gap_months:g} months apart"
-    return pretrained_with(f"Morph-SSL (Chakravarty et al.) on {pairs}", settings)
+    return pretrained_with(f"Morph-SSL (Chakravarty et al. 2023) on {pairs}", settings)
 
 
 MORPH = Method(

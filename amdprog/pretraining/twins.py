@@ -143,16 +143,16 @@ def _pretrain(run: PretrainingRun, loss: Loss) -> PretrainingResult:
     return train_encoder(run, objective, training, _schedule(settings))
 
 
-def _sentence(settings: PretrainParams, label: str) -> str:
+def _sentence(settings: PretrainParams, cited: str) -> str:
     months = settings.twins.max_gap_months
     pairs = f"registered pairs of B-scans from visits up to {months:g} months apart"
-    return pretrained_with(f"{label} on {pairs}", _schedule(settings)) + (
+    return pretrained_with(f"{cited} on {pairs}", _schedule(settings)) + (
         " Each B-scan was cropped, rotated and flipped at random, with its own contrast, blur and "
         "noise."
     )
 
 
-def _method(label: str, loss: Loss) -> Method:
+def _method(label: str, paper: str, loss: Loss) -> Method:
     return Method(
         label=label,
         encoder=lambda network: BScanEncoder(network.resnet),
@@ -161,11 +161,12 @@ def _method(label: str, loss: Loss) -> Method:
         name_encoder=lambda network: (
             f"A 2D ResNet-{network.resnet.depth} of {network.resnet.channels} base channels"
         ),
-        sentence=partial(_sentence, label=label),
+        sentence=partial(_sentence, cited=f"{label} ({paper})"),
         settings=(*TRAINING_SETTINGS, "pretrain.twins", "network.resnet"),
         pooling="learnt",
         needs_extra=True,
     )
 
 
-BARLOW, VICREG = _method("Barlow Twins", barlow_loss), _method("VICReg", vicreg_loss)
+BARLOW = _method("Barlow Twins", "Zbontar et al. 2021", barlow_loss)
+VICREG = _method("VICReg", "Bardes et al. 2022", vicreg_loss)

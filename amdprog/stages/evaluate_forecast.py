@@ -4,14 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from amdprog.dataset.prepared import refuse_if_seen, visits_with_roles
 from amdprog.errors import InputError
 from amdprog.files import atomic, remove, write_json
 from amdprog.next_visit.evaluation import held_out_runs, score_runs
-from amdprog.next_visit.history import LAST_INPUT
-from amdprog.next_visit.model import NextVisitModel, predict_next_visit
-from amdprog.next_visit.report import save_next_visit_picture, summarise, write_page
-from amdprog.next_visit.runs import align_runs, usable
+from amdprog.next_visit.model import NextVisitModel
+from amdprog.next_visit.report import summarise, write_page
+from amdprog.next_visit.runs import aligned_to_last_input, usable
+from amdprog.preprocessing.study_data import refuse_if_seen, visits_with_roles
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.progress import console
 from amdprog.study import (
@@ -47,16 +46,11 @@ def _evaluate(study: Study, scratch: Path) -> None:
         if held_out:
             refuse_if_seen(pd.concat(held_out), card.scans, path)
 
-    runs = align_runs(study, held_out, LAST_INPUT, "Aligning held-out visits", scratch)
+    runs = aligned_to_last_input(study, held_out, "Aligning held-out visits", scratch)
     scored = score_runs(runs, model, pretrained, study.params)
     with atomic(study.root / NEXT_VISITS) as folder:
         write_table(folder / "sequences.csv", scored.sequences)
         write_table(folder / "triples.csv", scored.triples)
-        picture = None
-        if shown := scored.example:
-            picture = folder / "example.png"
-            predicted = predict_next_visit(model, shown.inputs, shown.gaps_months[-1])
-            save_next_visit_picture(picture, predicted, model.card, truth=shown.target)
-        write_page(study.root / NEXT_VISIT_PAGE, scored.metrics, picture)
+        write_page(study.root / NEXT_VISIT_PAGE, scored, model.card.crop)
     write_json(study.root / NEXT_VISIT_METRICS, scored.metrics)
     console.print(f"{summarise(scored.metrics)}\nFull report: {NEXT_VISIT_PAGE}")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from amdprog.dataset.prepared import read_visits_with_crops, trained_on
 from amdprog.files import write_json
+from amdprog.preprocessing.study_data import read_visits_with_crops, trained_on
 from amdprog.pretraining.method import Method, PretrainingRun
 from amdprog.pretraining.pretrained import METHODS, Pretrained, PretrainedCard, with_fold_encoders
 from amdprog.profiles import warn_if_unused

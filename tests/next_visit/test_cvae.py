@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -45,6 +47,24 @@ def test_the_papers_size_and_any_other_start_as_the_mean_of_the_inputs(size):
     z = network.prior(code)
     assert network.posterior(code, images[:, :1], torch.ones(1)).mean.shape == z.shape
     torch.testing.assert_close(network.decode(code, z, torch.ones(1)), images.mean(1, keepdim=True))
+
+
+def test_a_saved_model_starts_from_the_weighted_average_in_its_card(tmp_path):
+    settings = {"crop": CropParams(), "forecast": NextVisitParams(network={"channels": 4})}
+    card = NextVisitCard(trained_on="simulated", visit_weights=(0.1, 0.3, 0.6), **settings)
+    NextVisitModel(card).save(tmp_path / "forecast.safetensors")
+    model = NextVisitModel.load(tmp_path / "forecast.safetensors")
+    inputs = rising_band(np.random.default_rng(0), 3)
+    expected = np.average(inputs.grey, axis=0, weights=[1, 3, 6])
+    np.testing.assert_allclose(model.central(model.encode(inputs), 6)[:, 0], expected, atol=1e-6)
+
+
+def test_a_released_file_draws_what_it_drew():
+    model = NextVisitModel.load(Path(__file__).parents[1] / "stages/released/forecast.safetensors")
+    volumes = (np.arange(3 * 2 * 16 * 16).reshape(3, 2, 16, 16) ** 2 % 251).astype(np.uint8)
+    inputs = History(np.array([0.0, 3, 7]), volumes, volumes > 0, np.zeros((3, 3)))
+    drawn = model.sample(model.encode(inputs), 6)[0, 0, 8, :4].tolist()
+    assert drawn == pytest.approx([-0.072505, 0.133516, -0.302991, -0.070759], abs=1e-5)
 
 
 def test_the_image_depends_on_z_and_on_every_time():

@@ -4,9 +4,9 @@ import sys
 import pytest
 import torch
 
-from amdprog.conversion.heads.kinds import HEADS
+from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.paper import PAPER
-from amdprog.conversion.labels import HORIZONS
+from amdprog.conversion.likelihood import HORIZONS
 from amdprog.errors import InputError
 from amdprog.params import CropParams, NetworkParams, ResNetParams, TtcParams
 from amdprog.pretraining.pretrained import Architecture

@@ -3,13 +3,16 @@ import json
 import numpy as np
 import pytest
 
-from amdprog.dataset.prepared import visits_with_roles
+from amdprog.files import remove
+from amdprog.next_visit.baselines import EQUAL_WEIGHTS
 from amdprog.next_visit.history import LAST_INPUT
-from amdprog.next_visit.runs import align_runs, runs_before_conversion, usable
+from amdprog.next_visit.model import NextVisitModel
+from amdprog.next_visit.runs import aligned_to_last_input, runs_before_conversion, usable
+from amdprog.preprocessing.study_data import visits_with_roles
 from amdprog.pretraining.method import EncoderOnly
 from amdprog.pretraining.pretrained import Pretrained, load_morph
 from amdprog.retina.prepare import prepare
-from amdprog.study import PRETRAINED, Study, read_params
+from amdprog.study import NEXT_VISIT_MODEL, PRETRAINED, Study, read_params
 from amdprog.tables import read_table, write_table
 from tests.cli.visits import simulated_visits, written
 from tests.studies import copy_study, run, set_params, stages_run
@@ -35,7 +38,7 @@ def study(smoke_study, tmp_path):
 def test_repro_scores_held_out_patients_and_writes_a_page(smoke_study):
     found = figures(smoke_study)
     scored = read_table(smoke_study / "data/forecasts/sequences.csv")
-    for name in ("mse_model", "mse_repeat_last", "mse_mean_of_inputs"):
+    for name in ("mse_model", "mse_repeat_last", "mse_mean_of_inputs", "mse_weighted"):
         assert found["image"][name] == pytest.approx(scored[name].mean(), rel=1e-3)
         assert 0 < found["image"][name] < 0.05
     assert found["table"]["drusen_volume_mm3"]["repeat_last"]["r2"] > 0.5
@@ -52,6 +55,9 @@ def test_repro_scores_held_out_patients_and_writes_a_page(smoke_study):
 
     page = (smoke_study / "reports/next-visit.html").read_text(encoding="utf-8")
     assert f"{found['image']['mse_mean_of_inputs']:.4f}" in page
+    assert page.count("Real visit, ") == 2 * 3  # Each example's title, and its picture's.
+    assert found["image"]["mse_smoothed"] <= found["image"]["mse_weighted"]
+    assert sum(found["visit_weights"]) == pytest.approx(1)
     assert "SIM0" not in json.dumps(found)
 
 
@@ -59,7 +65,7 @@ def test_the_inputs_are_cropped_alike_whatever_visit_follows(study):
     study = opened(study)
 
     def aligned(runs):
-        return align_runs(study, runs, LAST_INPUT, "Aligning", study.root / "scratch")
+        return aligned_to_last_input(study, runs, "Aligning", study.root / "scratch")
 
     runs = runs_before_conversion(usable_visits(study), length=5, shortest=5)
     visits = next(run for run in runs if len(aligned([run])[0][1]) == 5)
@@ -68,6 +74,16 @@ def test_the_inputs_are_cropped_alike_whatever_visit_follows(study):
     assert not np.array_equal(one.volumes[3], other.volumes[3])
     last = study.root / "data/simulated/scans" / visits["scan"].iloc[LAST_INPUT]
     assert np.array_equal(one.volumes[LAST_INPUT], prepare(last, study.params.crop).crop.volume)
+
+
+def test_training_opens_no_scan_and_no_kept_work(amdprog, smoke_study, study, monkeypatch):
+    for folder in ("data/simulated", "data/prepared", ".work", "models"):
+        remove(study / folder)
+    monkeypatch.chdir(study)
+    assert not amdprog("train-forecast").failed
+    trained, expected = (NextVisitModel.load(f / NEXT_VISIT_MODEL) for f in (study, smoke_study))
+    assert trained.card.fit.sequences == expected.card.fit.sequences
+    assert trained.card.visit_weights == expected.card.visit_weights != EQUAL_WEIGHTS
 
 
 def test_short_follow_up_is_not_estimable_and_the_rest_goes_on(amdprog, study, monkeypatch):

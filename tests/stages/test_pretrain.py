@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from amdprog.conversion.cross_validation import CrossValidation
+from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
 from amdprog.files import file_sha256
@@ -64,9 +64,9 @@ def test_a_video_network_needs_its_file_and_notices_another(smoke_study, tmp_pat
 
 def test_every_method_trains_on_the_same_third(smoke_study, tmp_path):
     root = copy_study(smoke_study, tmp_path / "study")
-    whole = CrossValidation.of(changed(root, {}))
-    third = CrossValidation.of(changed(root, {"ttc.train_share": 1 / 3}))
-    other = CrossValidation.of(changed(root, {"pretrain.method": "vicreg", "ttc.head": "paper"}))
+    whole = SplitCohort.of(changed(root, {}))
+    third = SplitCohort.of(changed(root, {"ttc.train_share": 1 / 3}))
+    other = SplitCohort.of(changed(root, {"pretrain.method": "vicreg", "ttc.head": "paper"}))
     assert other.folds == third.folds
     converters = set(whole.scans.loc[np.isfinite(whole.scans["t_plus"]), "patient"])
     for full, part in zip(whole.folds, third.folds, strict=True):

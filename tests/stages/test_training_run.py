@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from amdprog.conversion import features
-from amdprog.conversion.objectives import EndToEndObjective
+from amdprog.conversion.head_training import EndToEndObjective
 from amdprog.params import Params
 from amdprog.stages import train_forecast, train_ttc
 from amdprog.study import MODEL, NEXT_VISIT_MODEL, PREDICTIONS, PRETRAINED, WORK, Study, read_params

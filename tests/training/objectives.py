@@ -2,7 +2,7 @@
 
 import torch
 
-from amdprog.conversion.objectives import EndToEndObjective
+from amdprog.conversion.head_training import EndToEndObjective
 from amdprog.networks.encoder import Encoder, feature_shape
 from amdprog.next_visit.cvae import Cvae, CvaeObjective
 from amdprog.params import (

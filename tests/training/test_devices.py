@@ -7,10 +7,10 @@ import pytest
 import torch
 from filelock import FileLock
 
+from amdprog.doctor import machine_facts
 from amdprog.errors import InputError
 from amdprog.training import devices
 from amdprog.training.steps import Job, Stepper
-from amdprog.workflows.doctor import machine_facts
 from tests.training.objectives import SCHEDULE
 from tests.training.test_fast_mode import Small, example
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from amdprog.conversion.objectives import EndToEndObjective
+from amdprog.conversion.head_training import EndToEndObjective
 from amdprog.errors import InputError
 from amdprog.params import HubParams, TtcParams
 from amdprog.pretraining.hub import KINDS, fetch
