@@ -86,12 +86,19 @@ class Model(nn.Module):
         )
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        return load_weights(path, _KIND, Card, cls.untrained, _upgrade)[1]
+    def load(cls, path: Path, *, untrained_baseline: bool = True) -> Self:
+        """Only `validate` needs the baseline on an untrained encoder, which is slow to build."""
+        if untrained_baseline:
+            return load_weights(path, _KIND, Card, cls.untrained, _upgrade)[1]
+
+        def build(card: Card) -> Self:
+            return cls.untrained(card.model_copy(update={"has_untrained": False}))
+
+        return load_weights(path, _KIND, Card, build, _upgrade, without=("untrained_baseline.",))[1]
 
     @classmethod
-    def for_scoring(cls, path: Path) -> Self:
-        model = cls.load(path)
+    def for_scoring(cls, path: Path, *, untrained_baseline: bool = True) -> Self:
+        model = cls.load(path, untrained_baseline=untrained_baseline)
         if not model.heads[0].monotone:
             raise InputError(
                 f"{path}: its {model.card.ttc.head} head is for comparison only, as its risk can "

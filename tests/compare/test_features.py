@@ -28,7 +28,7 @@ def evaluate(amdprog, smoke_study, tmp_path, monkeypatch):
     return call
 
 
-def test_the_studys_own_measurements_as_features_give_that_rival_again(
+def test_the_studys_own_measurements_as_features_give_that_baseline_again(
     evaluate, visits, smoke_study, tmp_path
 ):
     table = visits[[*KEYS, "retinal_thickness_um", "age", "site", "t_plus"]].assign(

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from torch.testing import assert_close
 
 import amdprog
 from amdprog.conversion.covariates import CovariateCheck
@@ -36,6 +37,14 @@ def test_a_released_layers_file_gives_the_measurements_that_it_was_saved_with():
     (result,) = amdprog.risk(EYE, model=FORMAT_2, layers=RELEASED / "layers-1.npz")
     assert result.measurements.retinal_thickness_um == pytest.approx(336.47, abs=0.1)
     assert result.measurements.drusen_volume_mm3 == pytest.approx(0.2377, abs=0.001)
+
+
+def test_a_model_loads_without_the_untrained_baseline_and_is_otherwise_the_same():
+    path = RELEASED / "format-3.safetensors"
+    whole, lean = Model.load(path), Model.for_scoring(path, untrained_baseline=False)
+    assert whole.untrained_baseline
+    whole.untrained_baseline = None
+    assert_close(lean.state_dict(), whole.state_dict())
 
 
 def header_of(path):

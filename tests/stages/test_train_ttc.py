@@ -182,6 +182,24 @@ def test_without_converted_scans_no_output_calls_an_eye_dry(
     assert "Already converted unknown" in terminal
 
 
+def test_the_card_knows_a_covariates_range_and_its_auc_without_it(smoke_study, tmp_path):
+    study = study_with(smoke_study, tmp_path, {"ttc.untrained_rival": False})
+    visits = read_table(study.root / PREPARED / "visits.csv")
+    rng = np.random.default_rng(0)
+    letters = np.where(visits["t_plus"] <= 12, 62, 82) + rng.normal(0, 3, len(visits))
+    visits["covariate:acuity"] = [f"{value:.6f}" for value in letters]
+    visits["covariate:height"] = [f"{value:.0f}" for value in rng.normal(170, 9, len(visits))]
+    write_table(study.root / PREPARED / "visits.csv", visits)
+    train_ttc.run(study)
+    card = Model.load(study.root / MODEL).card
+    text = card.model_dump_json()
+    assert not any(value[:6] in text for value in visits["covariate:acuity"])
+    outside = [card.check_covariates({"acuity": x}).outside for x in ("85", "60", "0.0", "999")]
+    assert list(map(bool, outside)) == [False, False, True, True]
+    assert card.performance_for(["acuity", "height"]).auc_12m > 0.9
+    assert not card.performance_for(["change", "height"]).beats_chance
+
+
 def test_a_covariate_that_holds_the_signal_is_used_where_a_table_gives_it(
     smoke_study, tmp_path, amdprog
 ):
