@@ -23,7 +23,7 @@ from amdprog.conversion.head_training import Folders
 from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.evaluation.evaluate import evaluate
 from amdprog.pretraining.pretrained import Pretrained
-from amdprog.reporting import wording
+from amdprog.reporting.results import verdicts
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, PRETRAINED
 from amdprog.tables import read_table
 from benchmarks.studies import COHORTS, beside_truth, demo_study, print_with_mean
@@ -39,7 +39,7 @@ def metrics_of(study):
     metrics = evaluate(
         read_table(study.root / PREPARED / "visits.csv"),
         model,
-        rivals={"untrained": untrained, "measurements": measurements},
+        baselines={"untrained": untrained, "measurements": measurements},
         oracle=read_table(study.root / ORACLE),
         variants=inputs,
         horizons=[12],
@@ -56,7 +56,7 @@ def metrics_of(study):
         "scan only": parts["scan"]["forecast"][key],
         **alone,
         **{f"{name} baseline": of["forecast"][key] for name, of in metrics["rivals"].items()},
-        "share of the oracle's lead": (ours - 0.5) / (oracle - 0.5),
+        "share of the oracle's gain over chance": (ours - 0.5) / (oracle - 0.5),
         "observed 12-month AUC": forecast["auc_12m"],
         "detection AUC": metrics["detection"]["auc"],
         "observed/expected": forecast["observed_expected_12m"],
@@ -98,7 +98,7 @@ def shuffled_control(study):
         resamples=RESAMPLES,
         seed=0,
     ).metrics
-    return wording.against_chance(metrics, "The model"), *wording.input_verdicts(metrics, {})
+    return verdicts.against_chance(metrics, "The model"), *verdicts.input_verdicts(metrics, {})
 
 
 def main(folder, seeds):

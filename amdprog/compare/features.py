@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from amdprog.cohort.keyed import read_keyed_table
+from amdprog.cohort.keys import read_keyed_table
 from amdprog.cohort.problems import count
 from amdprog.cohort.sheet import KEYS, snake_case
 from amdprog.conversion.cross_validation import cross_validate_regression
@@ -15,12 +15,23 @@ from amdprog.errors import InputError
 from amdprog.evaluation.cohort_tables import among
 from amdprog.params import TableParams
 from amdprog.progress import console
-from amdprog.stages.evaluate import evaluate_study
+from amdprog.reporting.results.report import results_folder
+from amdprog.stages.evaluate import study_report
 from amdprog.study import PREDICTIONS, Study
 from amdprog.tables import write_table
-from amdprog.workflows.outside_predictions import check_results_folder
 
-_TAKEN = ("model", "all", "oracle", "measurements", "untrained", "scan", "auc", "detection", "flag")
+_TAKEN = (
+    "model",
+    "all",
+    "oracle",
+    "measurements",
+    "untrained",
+    "scan",
+    "auc",
+    "detection",
+    "flag",
+    "signs",
+)
 _NAMED = 5
 # A table made from ours may still carry these, which would give away the answer.
 _OUTCOMES = (
@@ -38,16 +49,19 @@ def score_features(study: Study, given: Sequence[str], out: Path, table: TablePa
     """Write into `out` the study's evaluation with these baselines. The study is not changed."""
     paths = name_tables(given)
     written = {name: f"{name}_predictions.csv" for name in paths}
-    check_results_folder(out, inputs=[*paths.values()], written=[*written.values()])
+    folder = results_folder(out, inputs=[*paths.values()], beside=[*written.values()])
     cohort = SplitCohort.as_saved(study)
     features = {name: read_features(path, cohort.scans, table) for name, path in paths.items()}
     predictions = {
         name: cross_validate_regression(cohort, torch.tensor(numbers.to_numpy("float32")))[1]
         for name, numbers in features.items()
     }
-    evaluate_study(study, out, predictions)
-    for name, file in written.items():
-        write_table(out / file, predictions[name])
+    report = study_report(study, predictions)
+    with folder as scratch:
+        report.write(scratch)
+        for name, file in written.items():
+            write_table(scratch / file, predictions[name])
+    report.print_summary(out)
 
 
 def name_tables(given: Sequence[str]) -> dict[str, Path]:

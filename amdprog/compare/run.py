@@ -16,7 +16,7 @@ from joblib import cpu_count
 from amdprog.compare.queue import Experiments
 from amdprog.compare.rows import ComparisonRow, Setup, rows
 from amdprog.errors import InputError
-from amdprog.evaluation.comparison import compare_predictions
+from amdprog.evaluation.comparisons import compare_predictions
 from amdprog.files import file_sha256
 from amdprog.pretraining.pretrained import METHODS
 from amdprog.pretraining.video import ZOO_FILES, read_kinetics

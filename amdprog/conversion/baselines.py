@@ -8,7 +8,7 @@ from torch import Tensor
 
 from amdprog.conversion.inputs.measurements import evened
 from amdprog.conversion.likelihood import Labels
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina.measurements import CENTRAL
 from amdprog.tables import rows_of
 
@@ -36,7 +36,7 @@ def cox_forecasts(covariates: Floats, train: Labels, months: tuple[int, ...]) ->
     from lifelines import CoxPHFitter
     from lifelines.exceptions import ConvergenceError
 
-    from amdprog.evaluation.follow_up import FollowUp
+    from amdprog.evaluation.censoring import FollowUp
 
     t_minus, t_plus = train.t_minus.numpy(), train.t_plus.numpy()
     dry = t_minus >= 0

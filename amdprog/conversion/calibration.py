@@ -16,8 +16,8 @@ from amdprog.conversion.likelihood import (
     with_month_zero,
 )
 from amdprog.conversion.regression import SurvivalRegression
+from amdprog.evaluation.discrimination import youden_threshold
 from amdprog.evaluation.risks import conditional
-from amdprog.evaluation.thresholds import youden_threshold
 
 H = TypeVar("H", bound=Head | SurvivalRegression)
 # A fold validates on a few dozen eyes, which should nudge a fitted likelihood, not overrule it.

@@ -171,9 +171,3 @@ class Card(Architecture):
             (one for one in measured if given.issuperset(one.given)),
             key=lambda one: (-len(one.given), one.performance.auc_12m or 0),
         )
-
-    def performance_with(self, table: bool) -> Performance:  # OLD
-        return self.performance_for(self.table_inputs if table else ())
-
-    def describe(self, table: bool = False) -> str:  # OLD
-        return self.describe_for([self.table_inputs if table else ()])

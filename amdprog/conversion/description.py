@@ -7,7 +7,7 @@ from amdprog.conversion.card import Card
 from amdprog.conversion.covariates import covariate_words
 from amdprog.conversion.inputs import INPUTS, from_table
 from amdprog.conversion.model import Model
-from amdprog.evaluation.events import EVENT_WORDS
+from amdprog.evaluation.risks import EVENT_WORDS
 from amdprog.params import InputName, Params
 from amdprog.pretraining.pretrained import METHODS
 

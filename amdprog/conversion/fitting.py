@@ -26,9 +26,9 @@ from amdprog.conversion.heads import HEADS
 from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.conversion.model import Model, UntrainedBaseline, spread_over_crop
 from amdprog.conversion.provenance import Provenance
-from amdprog.evaluation.headline import forecast_auc
-from amdprog.evaluation.resampling import Estimate
+from amdprog.evaluation.bootstrap import Estimate
 from amdprog.evaluation.risks import forecast
+from amdprog.evaluation.tasks import forecast_auc
 from amdprog.params import MAX_MONTHS, InputName
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.progress import progress

@@ -10,13 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import nn
 
-from amdprog.cohort.groups import group_of_visit
 from amdprog.cohort.outcomes import shows_conversion
-from amdprog.cohort.splits import Fold, is_later, make_folds, with_less_training
+from amdprog.cohort.splits import Fold, group_of_visit, is_later, make_folds, with_less_training
 from amdprog.conversion.likelihood import FoldLabels, Labels
-from amdprog.dataset.prepared import refuse_if_seen, trained_on, visits_with_roles
 from amdprog.errors import InputError
 from amdprog.params import Params, TrainedOn
+from amdprog.preprocessing.study_data import refuse_if_seen, trained_on, visits_with_roles
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.retina.crop import Crop
 from amdprog.study import PREDICTIONS, PRETRAINED, Study

@@ -137,9 +137,6 @@ class Model(nn.Module):
         names += [c.name for c in card.covariates if c.is_given(table.clinical)]
         return names or ["encoder"]
 
-    def reads_table(self, table: TableData) -> bool:
-        return self.inputs_in(table) != self.inputs_in(TableData())
-
     @torch.no_grad()
     def encode(self, crop: Crop) -> list[Tensor]:
         """Each fold's features of a plain crop."""
@@ -159,7 +156,7 @@ class Model(nn.Module):
             for name in self.card.inputs
             if name in INPUTS
         }
-        with_table, curves = self.reads_table(scan.table), []
+        with_table, curves = self.inputs_in(scan.table) != self.inputs_in(TableData()), []
         for fold, stack, x in zip(folds, self._stacks(), features, strict=True):
             assert isinstance(fold.head, SurvivalHead)
             logits = stack.logits(vectors | {"encoder": fold.head.logits(x)})

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.params import MAX_MONTHS
 
 # Keeps the intercept finite when a part of a tiny cohort has one kind of outcome only.

@@ -12,10 +12,10 @@ from amdprog.conversion.fitting import FOLLOWED_EYES, fit_model
 from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.head import HeadKind
-from amdprog.dataset.prepared import refuse_if_seen
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
 from amdprog.params import HORIZONS_MONTHS, Params
+from amdprog.preprocessing.study_data import refuse_if_seen
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.profiles import warn_if_unused
 from amdprog.progress import console

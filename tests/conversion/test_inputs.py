@@ -18,9 +18,8 @@ from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import prepare_scan
 from amdprog.retina.shipped import WEIGHTS
 from amdprog.simulation.eye import draw_eye
-from amdprog.simulation.imaging import COARSE, acquire
+from amdprog.simulation.imaging import COARSE, DEEP, SHARP, acquire
 from amdprog.simulation.lesions import Atrophy
-from amdprog.simulation.scanners import DEEP, SHARP
 
 DESIGN = InputSettings(CropParams(bscans=8, rows=64, ascans=64))
 EYE = draw_eye(np.random.default_rng(4), severity=1.5)

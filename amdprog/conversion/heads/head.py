@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.evaluation.risks import forecast, risk_group
 from amdprog.networks.encoder import Shape
 from amdprog.params import HORIZONS_MONTHS, GroupParams, Schedule, TtcParams
@@ -66,7 +66,7 @@ class HeadKind:
     settings: tuple[str, ...]
     likelihood: bool = False
     score: Callable[[Floats], Floats] = eighteen_month_forecast
-    score_words: str = "the chance of converting within 18 months if the eye has not yet"
+    score_words: str = "the probability that an unconverted eye converts within 18 months"
     groups: str = "survival"
 
     def cuts(self, groups: GroupParams) -> tuple[float, float]:

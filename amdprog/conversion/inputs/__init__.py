@@ -7,7 +7,7 @@ from amdprog.conversion.inputs.measurements import CHANGE, MEASUREMENTS
 from amdprog.conversion.inputs.outer_retina import BIOMARKERS
 from amdprog.conversion.inputs.profile import PROFILE, RPE_PROFILE
 from amdprog.conversion.inputs.signs import SIGNS
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.params import SCAN_INPUTS, InputName
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.params import CropParams, Section
 from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY, Crop
 

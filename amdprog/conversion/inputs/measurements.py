@@ -7,7 +7,7 @@ import numpy as np
 
 from amdprog.conversion.covariates import CHANGE_MONTHS as CHANGE_MONTHS  # MOVED
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina.measurements import CENTRAL
 
 # Over a shorter time than this, a change is mostly the error of measuring.

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.errors import InputError
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina.crop import Crop
 
 # Whatever the crop's own voxels, these inputs look at about this size.

@@ -4,7 +4,7 @@ import numpy as np
 
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.conversion.inputs.outer_retina import OuterRetina
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.params import AugmentParams
 from amdprog.retina.crop import RPE_GREY, VITREOUS_GREY
 from amdprog.training.augmentation import RandomGamma

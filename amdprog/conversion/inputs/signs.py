@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
-from amdprog.evaluation.resampling import Floats
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina import shipped
 from amdprog.retina.resample import averaging
 from amdprog.retina.signs_input import AXIAL_UM, LATERAL_UM, ROWS
