@@ -206,7 +206,7 @@ def _learn(name: str, holders: Mapping[str, set[str]]) -> Covariate | None:
 
 def covariate_words(name: str) -> str:
     """A user's own column keeps the name that they gave it."""
-    return "the other eye's state" if name == FELLOW_EYE else name
+    return "the fellow eye's state" if name == FELLOW_EYE else name
 
 
 def _number(text: str) -> float:

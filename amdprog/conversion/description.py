@@ -96,9 +96,7 @@ def _training(card: Card, params: Params) -> str:
         first = fitted if card.head.likelihood else ""
         return f"{encoder} was trained from random weights with the head ({together}){first}."
     copies = f" and of {count(settings.views - 1, 'augmented view')}" if settings.views > 1 else ""
-    tuned = (
-        f", and both were then fine-tuned ({together})" if settings.encoder == "finetune" else ""
-    )
+    tuned = "" if settings.encoder == "frozen" else f", and both were then fine-tuned ({together})"
     return (
         f"{encoder} {method.sentence(params.pretrain)} A head was fitted to the frozen encoder's "
         f"features of each scan{copies} ({card.head.fitted_by(settings)}){tuned}."

@@ -156,7 +156,8 @@ class Model(nn.Module):
             for name in self.card.inputs
             if name in INPUTS
         }
-        with_table, curves = self.inputs_in(scan.table) != self.inputs_in(TableData()), []
+        with_table = self.inputs_in(scan.table) != self.inputs_in(TableData())
+        curves = []
         for fold, stack, x in zip(folds, self._stacks(), features, strict=True):
             assert isinstance(fold.head, SurvivalHead)
             logits = stack.logits(vectors | {"encoder": fold.head.logits(x)})
@@ -188,11 +189,9 @@ class Model(nn.Module):
 
 def _upgrade(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
     """Today's card, from that of an earlier format."""
-    return (
-        _from_format_3(card, tensors)
-        if "detection_learnt" in card
-        else _from_format_2(card, tensors)
-    )
+    if "detection_learnt" in card:
+        return _from_format_3(card, tensors)
+    return _from_format_2(card, tensors)
 
 
 def _from_format_3(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:

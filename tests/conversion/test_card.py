@@ -48,6 +48,6 @@ def test_each_auc_is_quoted_once_with_what_it_lacked():
     scans = [["change", "age"], ["encoder"], ["change", "age"]]
     assert card_with({"change age": 0.6}).describe_for(scans) == (
         "The model's 12-month AUC on clinical test eyes, with the visits table but without acuity "
-        "or the other eye's state: 0.60 (95% CI 0.50 to 0.70). The model's 12-month AUC on "
+        "or the fellow eye's state: 0.60 (95% CI 0.50 to 0.70). The model's 12-month AUC on "
         "clinical test eyes, from the scan alone: 0.55 (95% CI 0.45 to 0.65)."
     )
