@@ -101,7 +101,7 @@ def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
 
 
 def weighted_mean(values: Floats, weights: Floats) -> Floats:
-    return ratio(values @ weights, np.ones(len(weights)) @ weights)
+    return ratio(*np.array([values, np.ones(len(values))]) @ weights)
 
 
 def histogram(bins: Indices, size: int, chosen: Flags, weights: Floats) -> Floats:
@@ -110,9 +110,10 @@ def histogram(bins: Indices, size: int, chosen: Flags, weights: Floats) -> Float
     `bins` is (scans,). If it is (n, scans), each scan puts 1/n of its weight in each of its bins.
     This is the one pass over the weights that a statistic needs: the rest works on the bins.
     """
-    from scipy.sparse import csr_array  # Slow to import, and scoring a scan has no need of it.
+    from scipy.sparse import csc_array  # Slow to import, and scoring a scan has no need of it.
 
-    places = np.atleast_2d(bins)[:, chosen]
-    scans = np.tile(np.flatnonzero(chosen), len(places))
-    shares = np.full(len(scans), 1 / len(places))
-    return np.asarray(csr_array((shares, (places.ravel(), scans)), (size, len(weights))) @ weights)
+    places = np.atleast_2d(bins).T[chosen]
+    each = places.shape[1]
+    starts = np.concatenate([[0], each * chosen.cumsum()])
+    entries = np.full(places.size, 1 / each), places.ravel(), starts
+    return np.asarray(csc_array(entries, (size, len(weights))) @ weights)

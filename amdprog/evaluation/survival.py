@@ -76,13 +76,14 @@ def turnbull_survival(t_minus: Floats, t_plus: Floats, months: Floats) -> Floats
     """
     starts, ends = _innermost(t_minus, t_plus)
     first, last = starts.searchsorted(t_minus), ends.searchsorted(t_plus, "right")
+    (first, last), eyes = np.unique([first, last], axis=1, return_counts=True)
     size = len(starts)
-    mass = np.full(size, 1 / size)
+    mass, total = np.full(size, 1 / size), np.zeros(size + 1)
     for _ in range(_TURNBULL_STEPS):
-        total = np.r_[0, np.cumsum(mass)]
-        share = 1 / (total[last] - total[first]) / len(first)
+        mass.cumsum(out=total[1:])
+        share = eyes / len(t_minus) / (total[last] - total[first])
         opened = np.bincount(first, share, size + 1) - np.bincount(last, share, size + 1)
-        previous, mass = mass, mass * np.cumsum(opened)[:-1]
+        previous, mass = mass, mass * opened.cumsum()[:-1]
         if np.abs(mass - previous).max() < _TURNBULL_TOLERANCE:
             break
     after = 1 - np.cumsum(mass)
