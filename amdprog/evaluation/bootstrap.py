@@ -107,13 +107,10 @@ def weighted_mean(values: Floats, weights: Floats) -> Floats:
 def histogram(bins: Indices, size: int, chosen: Flags, weights: Floats) -> Floats:
     """The total weight of the chosen scans in each of `size` bins: (size, resamples).
 
-    `bins` is (scans,). If it is (n, scans), each scan puts 1/n of its weight in each of its bins.
     This is the one pass over the weights that a statistic needs: the rest works on the bins.
     """
     from scipy.sparse import csc_array  # Slow to import, and scoring a scan has no need of it.
 
-    places = np.atleast_2d(bins).T[chosen]
-    each = places.shape[1]
-    starts = np.concatenate([[0], each * chosen.cumsum()])
-    entries = np.full(places.size, 1 / each), places.ravel(), starts
-    return np.asarray(csc_array(entries, (size, len(weights))) @ weights)
+    # A column for each scan, with a 1 in the row of its bin if it is chosen.
+    ones = np.ones(chosen.sum()), bins[chosen], np.concatenate([[0], chosen.cumsum()])
+    return np.asarray(csc_array(ones, (size, len(weights))) @ weights)

@@ -205,18 +205,18 @@ def _count_pairs(
     cases: Flags, controls: Flags, rank: Indices, strata: Indices, weights: Floats
 ) -> Floats:
     """The weight of the pairs within strata whose case ranks higher, and of all: (2, resamples)."""
-    # On this axis the strata follow one another, so one running total serves them all.
-    place = strata * len(rank) + rank
-    levels = np.unique(place[cases])
-    bins = np.array([levels.searchsorted(place), levels.searchsorted(place, "right")])
-    at_level = histogram(bins[0], len(levels), cases, weights)
-    # A control that ties with a level lies half below it.
-    below = np.cumsum(histogram(bins, len(levels) + 1, controls, weights)[:-1], axis=0)
-    size = strata.max(initial=0) + 1
-    of_cases, of_controls = (histogram(strata, size, side, weights) for side in (cases, controls))
-    in_earlier_strata = np.cumsum(of_controls, axis=0) - of_controls
-    concordant = (at_level * below).sum(axis=0) - (of_cases * in_earlier_strata).sum(axis=0)
-    return np.array([concordant, (of_cases * of_controls).sum(axis=0)])
+    # On one axis the strata follow one another, between edges, so one running total serves all.
+    edges = (len(rank) + 1) * np.arange(strata.max(initial=0) + 2)
+    place = edges[strata] + 1 + rank
+    levels = np.sort(np.concatenate([edges, np.unique(place[cases])]))
+    level, at_edges = levels.searchsorted(place), levels.searchsorted(edges)
+    at_level = histogram(level, len(levels), cases, weights)
+    below = histogram(level, len(levels), controls, weights).cumsum(axis=0)
+    if (tied := controls & (levels[level] == place)).any():
+        below -= histogram(level, len(levels), tied, weights) / 2
+    of_cases, before = np.add.reduceat(at_level, at_edges[:-1]), below[at_edges]
+    concordant = np.einsum("lr,lr->r", at_level, below) - (of_cases * before[:-1]).sum(axis=0)
+    return np.array([concordant, (of_cases * np.diff(before, axis=0)).sum(axis=0)])
 
 
 def _flagged(

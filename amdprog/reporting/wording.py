@@ -79,7 +79,7 @@ def number(value: float | None, style: str = ".2f") -> str:
         return "–"
     if style == "p":
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
-    return format(value, style).replace("-", "−")
+    return format(value, style.replace("+", "+z")).replace("-", "−")
 
 
 def bootstrap_p(section: Section, key: str, resamples: int) -> Shown:

@@ -205,7 +205,7 @@ def results_folder(
         raise InputError(f"{out}: holds the study's own results. Name another folder.")
     outputs = Outputs("results", inputs)
     outputs.check_folder(out, [*FILES, *beside])
-    return outputs.folder(out, stale=["*.csv", "*.json", "tables/*", "figures/*"])
+    return outputs.folder(out, stale=[*FILES, "*.csv", "*.json"])
 
 
 def _as_markdown(methods: str) -> str:
