@@ -34,7 +34,11 @@ stages:
       - amdprog/retina
       - amdprog/cohort
       - amdprog/preprocessing
-      - amdprog/reporting/quality
+      - amdprog/reporting/base.html
+      - amdprog/reporting/panels.html
+      - amdprog/reporting/panels.py
+      - amdprog/reporting/quality.html
+      - amdprog/reporting/quality.py
     params:
       - amdprog_version
       - seed
@@ -108,6 +112,7 @@ stages:
     cmd: python -m amdprog train-forecast
     deps:
       - data/registered/cohort.csv
+      - data/registered/visits.csv
       - amdprog/stages/train_forecast.py
       - amdprog/scans
       - amdprog/retina
@@ -123,6 +128,7 @@ stages:
     deps:
       - data/prepared/visits.csv
       - data/registered/cohort.csv
+      - data/registered/visits.csv
       - models/forecast.safetensors
       - models/pretrained.safetensors
       - amdprog/stages/evaluate_forecast.py
