@@ -83,10 +83,10 @@ def test_it_scores_as_risk_does_and_counts_what_failed(validate, other_clinic, m
 
     table = {"columns": {"patient": "MRN"}}
     risks = package.risk(visits="visits.csv", table=table, model=model, months=[0, 6, 12, 18])
-    theirs = package.to_frame(risks).dropna(subset="risk_score")
+    theirs = package.to_frame(risks).query("error.isna()")
     assert theirs["inputs"].str.contains("change").any()
     chances = predictions.filter(regex=r"^p_\d").columns
-    plain = theirs["already_converted"].notna().to_numpy()  # Signs change what `risk` shows.
+    plain = theirs["already_converted"].notna().to_numpy()  # Not with signs, nor once converted.
     assert plain.sum() > 16  # So many are prepared in other processes.
     np.testing.assert_allclose(predictions[chances][plain], theirs[chances][plain], atol=1e-6)
 
@@ -133,7 +133,7 @@ def test_what_cannot_work_is_refused_before_any_scan_is_scored(
         "no graded eye": validate(visits.assign(diagnosis=None)),
         "duplicate scan": validate(visits.assign(scan=visits["scan"][0])),
         "spacing needs both": validate(visits.assign(axial_um=10)),
-        "is a file": validate(visits, out="visits.csv"),
+        "is a file": validate(visits, out="taken.safetensors"),
     }.items():
         assert cause in outcome.err
     assert model.read_bytes() == before
