@@ -123,7 +123,7 @@ class Risk:
 
     @property
     def row(self) -> int | None:
-        return self.table_row and self.table_row.number
+        return self.table_row.number if self.table_row else None
 
     @property
     def converted(self) -> bool:
@@ -220,7 +220,7 @@ class Refusal:
             named.eye if named.patient else None,
             named.date,
             signs if signs and signs.flagged else None,
-            named.row and named.row.number,
+            named.row.number if named.row else None,
             failure.error.cause,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -60,7 +60,7 @@ class StoredSegmentation:
         return Retina(scan=scan, layers=self.layers, lost=self.lost, **vars(self.findings))
 
     def save(self, path: Path) -> None:
-        arrays = vars(self.layers) | {"lost": self.lost}
+        arrays: dict[str, Any] = vars(self.layers) | {"lost": self.lost}
         findings = json.dumps(asdict(self.findings))
         with atomic(path) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, version=FORMAT_VERSION, findings=findings, **arrays)
