@@ -23,6 +23,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))|^\s+|\s+$")
 # Only between letters is a dash a hyphen: CNV- means no CNV. One full stop may end a short form.
 _JOINERS = re.compile(r"(?<=[a-z])([\s._\u2010–-]+(?=[a-z])|\.$)|(?<=\d)[.,]0+$")
+_ONES = str.maketrans("23456789", "11111111")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 MILDER = ("no AMD", "early AMD")
 DRY_SETTING = setting("table.diagnoses", "{dry: iAMD}", "--diagnosis dry=iAMD")
@@ -109,6 +110,8 @@ def is_unknown_sex(cell: object) -> bool:
 
 def number(cell: str, decimal: str | None = None) -> float:
     """Read a number whose decimal mark is `decimal`, or either if it cannot group thousands."""
+    if decimal != "," and _NUMBER.fullmatch(cell) and math.isfinite(value := float(cell)):
+        return value
     text = _bare(cell)
     mark = decimal_mark(text) or decimal or "."
     if decimal is None and _GROUPED[","].fullmatch(text) and text.count(",") == 1:
@@ -139,7 +142,9 @@ def decimal_mark(cell: str) -> str | None:
 
 def shared_decimal_mark(cells: Iterable[str]) -> str | None:
     """The one decimal mark that these cells show, which settles cells such as 1,234."""
-    marks = set(map(decimal_mark, cells)) - {None}
+    # Which digits a number has is moot, unless the first is a zero.
+    shapes = {cell.translate(_ONES) for cell in set(cells)}
+    marks = set(map(decimal_mark, shapes)) - {None}
     return marks.pop() if len(marks) == 1 else None
 
 

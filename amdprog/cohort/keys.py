@@ -167,13 +167,14 @@ def _impossible_ages(rows: pd.DataFrame) -> Iterator[tuple[int, int]]:
     # An age may be entered once and repeated, so it only tells of the first visit that has it.
     rows = rows.drop_duplicates(["patient", "age"])
     years = (rows["date"] - pd.Timestamp(0)).dt.days / (12 * DAYS_PER_MONTH)
-    for _, own in rows.assign(born=years - rows["age"]).groupby("patient"):
-        # A capped age says that the patient was born then or earlier.
-        exact = own[~own["age"].isin((_CAPPED_AGE, _CAPPED_AGE + 1))]
-        if len(exact) and exact["born"].max() - own["born"].min() > tolerance_years:
-            pair = exact["born"].idxmax(), own["born"].idxmin()
-            earlier, later = own.index[own.index.isin(pair)]
-            yield later, earlier
+    born = years - rows["age"]
+    # A capped age says that the patient was born then or earlier.
+    exact = born.mask(rows["age"].isin((_CAPPED_AGE, _CAPPED_AGE + 1)))
+    latest, earliest = exact.groupby(rows["patient"]).max(), born.groupby(rows["patient"]).min()
+    for patient in latest.index[latest - earliest > tolerance_years]:
+        own = rows.index[rows["patient"] == patient]
+        earlier, later = own[own.isin([exact[own].idxmax(), born[own].idxmin()])]
+        yield later, earlier
 
 
 def _rounding_years(rows: pd.DataFrame) -> int:
