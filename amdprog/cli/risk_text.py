@@ -122,7 +122,7 @@ def _print_summary(results: Sequence[Risk | Refusal], shown: int) -> None:
     if any(among.values()):
         stdout.print(f"Among them: {_listed(among)}.")
     stdout.print(
-        f"The table has the {shown} most urgent eyes that are still at risk, by their latest scan. "
+        f"Shown: the most urgent eyes that are still at risk ({shown}), by their latest scan. "
         "--csv, --json and --report give every scan."
     )
 
@@ -137,7 +137,7 @@ def _print_once(label: str, by_scan: Mapping[str, Sequence[str]], total: int, st
         scans = [name for name, remarks in by_scan.items() if remark in remarks]
         which = f", {'; '.join(scans[:_SCANS_NAMED])}"
         if len(scans) == len(by_scan):
-            which = "" if len(scans) == total else ", all scans shown"
+            which = "" if len(scans) == total else ", for every scan shown"
         elif len(scans) > _SCANS_NAMED:
             which += f" and {len(scans) - _SCANS_NAMED:,} more"
         stdout.print(f"{label}{which}: {remark.rstrip('.')}.", style=style)

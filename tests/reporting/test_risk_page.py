@@ -197,6 +197,13 @@ def test_the_first_bscan_of_a_file_is_marked_where_it_lies(turned):
     assert viewer.slices[viewer.start].signs != turned
 
 
+def test_a_scan_that_cannot_be_drawn_keeps_its_numbers(report, monkeypatch):
+    monkeypatch.setattr(Viewer, "of", None)
+    page, (item,) = report({"a": visit(1, 0)})
+    assert "No picture could be made" in page
+    assert percent(item["probability"]["18"]) in text_of(page)
+
+
 def test_a_page_is_written_when_every_scan_is_refused(report):
     good = visit(1, 0)
     page, _ = report({"small": replace(good, pixels=good.pixels[5:12])})
