@@ -23,7 +23,7 @@ from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import crop
 from amdprog.retina.enface import en_face
 from amdprog.retina.prepare import field_fault
-from amdprog.retina.registration import IDENTITY, MIN_SCORE, resample
+from amdprog.retina.registration import IDENTITY, MIN_SCORE, warp
 from amdprog.retina.resample import Floats
 
 # As `name_bscans` writes them: "B-scans 3, 9 and 24–26".
@@ -91,7 +91,7 @@ def _registration_row(
     fixed, moving = en_face(reference), en_face(retina)
     panels = [plain := en_face_panel(reference, settings, "The reference visit")]
     for title, matrix in (("Before registration", IDENTITY), ("After registration", transform)):
-        moved = np.nan_to_num(resample(moving.shadows, moving, fixed, matrix))
+        moved = np.nan_to_num(warp(moving.shadows, moving, fixed, matrix))
         overlay = np.stack([moved, fixed.shadows, moved], axis=-1)[::-1] * 50 + 220
         panels.append(replace(plain, pixels=overlay, title=title, lines=()))
     return panels

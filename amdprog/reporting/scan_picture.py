@@ -20,9 +20,8 @@ from amdprog.reporting.panels import (
     least_regular_bscan,
 )
 from amdprog.retina.analysis import Retina
-from amdprog.retina.areas import RINGS_MM, SIDES
 from amdprog.retina.crop import Crop
-from amdprog.retina.measurements import Measurements
+from amdprog.retina.measurements import RINGS_MM, SIDES, Measurements
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.scan import Eye
 

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.reporting.generated import MorphPictures as MorphPictures
