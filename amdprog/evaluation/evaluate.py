@@ -118,7 +118,6 @@ def evaluate(
     trained_on: str | None = None,
     resamples: int,
     seed: int,
-    rivals: Mapping[str, pd.DataFrame] | None = None,  # OLD
 ) -> Evaluation:
     """Score `predictions` against the outcomes in `visits`. Tables join on patient, eye and date.
 
@@ -146,7 +145,7 @@ def evaluate(
                 raise MismatchError(f"{kind} '{name}' did not score the same scans as the model")
         return joined
 
-    baselines = of_same_scans("the baseline", baselines or rivals or {})
+    baselines = of_same_scans("the baseline", baselines or {})
     by_variant = {} if variants is None else dict(iter(variants.groupby("variant", sort=False)))
     by_variant = of_same_scans("the variant", by_variant)
     drawn = Resamples.draw(scans["patient"], resamples=resamples, seed=seed)

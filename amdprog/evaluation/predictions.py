@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from amdprog.cohort import cells
-from amdprog.cohort.keyed import read_keyed_table
+from amdprog.cohort.keys import read_keyed_table
 from amdprog.cohort.outcomes import outcome_at
 from amdprog.cohort.problems import Findings, name_rows, refuse
 from amdprog.cohort.sheet import KEYS

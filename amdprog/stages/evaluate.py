@@ -74,13 +74,6 @@ def score_predictions(
     report.print_summary(out)
 
 
-def evaluate_study(study: Study, out: Path, more: Mapping[str, pd.DataFrame]) -> None:  # OLD
-    report = study_report(study, more)
-    with results_folder(out, inputs=[]) as scratch:
-        report.write(scratch)
-    report.print_summary(out)
-
-
 def study_report(study: Study, more_baselines: Mapping[str, pd.DataFrame] | None = None) -> Report:
     folder = study.root / PREDICTIONS
     visits = read_table(study.made_by("preprocess", PREPARED / "visits.csv"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from amdprog.cohort.fellow_eye import OTHER_EYE
+from amdprog.cohort.history import OTHER_EYE
 from amdprog.files import atomic
 from amdprog.params import OutcomeParams
 from amdprog.runtime.parallel import in_parallel

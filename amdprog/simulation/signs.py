@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.simulation.lesions import Signs as Signs
