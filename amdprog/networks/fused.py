@@ -180,6 +180,3 @@ def _arrays(tensors: Sequence[Tensor]) -> tuple[Floats, Floats, list[Floats]]:
 def _flat(x: Tensor) -> Floats:
     """The same memory, with each B-scan's pixels along one axis."""
     return x.numpy(force=True).reshape(*x.shape[:3], -1)
-
-
-suits = supports  # OLD

@@ -35,7 +35,7 @@ class History:
     @property
     def grey(self) -> NDArray[np.float32]:
         """The volumes, from −1 to 1."""
-        return self.volumes / np.float32(127.5) - 1
+        return self.volumes.astype(np.float32) / 127.5 - 1
 
     def __len__(self) -> int:
         return len(self.months)
