@@ -56,7 +56,7 @@ def test_only_the_same_settings_data_and_code_find_a_checkpoint(tmp_path, edit_c
     for unrelated in ("cli/risk.py", "reporting/pages.py", "scans/formats/vol.py", "params.py"):
         edit_code(unrelated)
         assert "checkpoint" in stopped_run(tmp_path)[1]
-    edit_code("networks/blocks.py")
+    edit_code("networks/encoder.py")
     assert not stopped_run(tmp_path)[1]
     assert len(list(tmp_path.rglob("features"))) == 1
 
