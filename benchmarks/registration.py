@@ -100,12 +100,12 @@ def later_visit(source: Retina, pose: Floats, like: Scan, rng: np.random.Generat
 
 
 def simulated_pair(
-    rng: np.random.Generator, protocol: Protocol = COARSE
+    rng: np.random.Generator, protocol: Protocol = COARSE, months: float = 36
 ) -> tuple[Retina, Retina, Floats]:
-    """An eye at its start and just after it converts (or at 3 years), and the true transform."""
+    """An eye at its start and just after it converts (or at `months`), and the true transform."""
     eye = draw_eye(rng)
     retinas, to_eye = [], []
-    for month in (0, min(eye.conversion_month + 1, 36)):
+    for month in (0, min(eye.conversion_month + 1, months)):
         shot = acquire(eye, month, protocol, rng)
         retinas.append(analyse(shot.scan))
         middle_um = (np.array(protocol.shape[::2]) - 1) / 2 * field_pitch_um(shot.scan)
@@ -146,10 +146,16 @@ def report_simulated(eyes: int) -> None:
         first, later, truth = simulated_pair(rng)
         pairs.append((en_face(first), en_face(later), truth))
         unaligned_um.append(error_um(IDENTITY, truth))
-    trials = [(register(first, later), truth) for first, later, truth in pairs]
+    trials = [
+        (register(first, later, named_as_one_eye=True), truth) for first, later, truth in pairs
+    ]
     report("Simulated, coarse", [(one, error_um(one.transform, truth)) for one, truth in trials])
     print(f"  centred on the fovea alone: error median {np.median(unaligned_um):.0f} µm")
-    mixed = [register(pairs[n - gap][0], pairs[n][1]) for n in range(eyes) for gap in (1, 2, 3)]
+    mixed = [
+        register(pairs[n - gap][0], pairs[n][1], named_as_one_eye=True)
+        for n in range(eyes)
+        for gap in (1, 2, 3)
+    ]
     print(
         f"Two different simulated eyes: {sum(one.ok for one in mixed)} of {len(mixed)} kept; "
         f"highest score {max(one.score for one in mixed):.2f}"

@@ -27,6 +27,7 @@ MAX_DISC_MM2 = 0.7
 MAX_INVERTED = 0.7
 # A healthy pit is a little wider than it is tall.
 MIN_OBLONG, USUAL_PIT_ASPECT, MAX_PIT_STRETCH = 1.4, 0.85, 1.5
+WRONG_SPACING = "its spacing seems wrong"
 UPSIDE_DOWN = "the scan seems to be upside down"
 
 MAX_APART_UM = 40.0
@@ -275,7 +276,7 @@ def _stretch_fault(scan: Scan, maps: Maps, fovea: Fovea) -> str | None:
         return None
     shape = "as tall as it is wide" if way > 0 else "as wide as it is tall"
     return (
-        f"its spacing seems wrong: the field would be {width_mm:.1f} × {height_mm:.1f} mm, and the "
+        f"{WRONG_SPACING}: the field would be {width_mm:.1f} × {height_mm:.1f} mm, and the "
         f"foveal pit {aspect**way:.1f} times {shape}. Give this scan's own spacing"
     )
 

@@ -1,5 +1,6 @@
 """Affine registration of two visits' en-face views, and whether to believe it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from amdprog.retina.enface import PIXEL_UM, EnFace
 from amdprog.retina.resample import Floats
 
 IDENTITY: Floats = np.eye(2, 3)
-MIN_SCORE = 0.28
+MIN_SCORE, MIN_RELIEF_SCORE = 0.28, 0.55
 MAX_SHIFT_UM = 750.0
 MAX_ROTATION_DEG = 15.0
 MAX_STRETCH = 0.1
@@ -29,6 +30,9 @@ _THICKNESS_WEIGHT = 1.3
 # Two patterns agree by chance more often the less of them is seen. Under this area, the score that
 # is asked for rises as the spread of a chance correlation does.
 _FULL_OVERLAP_MM2 = 14.0
+_RING_UM = 80
+
+_Map = Callable[[EnFace], Floats]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Alignment:
     Attributes:
         transform: (2, 3). Takes (across B-scans, along them, 1), in µm from the fixed scan's fovea,
             to the same place in µm from the moving scan's fovea.
-        score: The correlation of the two vessel patterns once aligned.
+        score: The correlation, once aligned, of the two vessel patterns or else of the reliefs.
         reason: Why the alignment is not to be believed, if so.
     """
 
@@ -51,18 +55,35 @@ class Alignment:
         return self.reason is None
 
 
-def register(fixed: EnFace, moving: EnFace) -> Alignment:
-    """Align `moving` to `fixed`. The same views always give the same result."""
-    transform = np.column_stack([np.eye(2), _best_shift_um(fixed, moving)])
+def register(fixed: EnFace, moving: EnFace, *, named_as_one_eye: bool = False) -> Alignment:
+    """Align `moving` to `fixed`. The same views always give the same result.
+
+    Only the vessels are sure enough to find an eye among many. For scans that the user has
+    `named_as_one_eye`, the retina's relief may stand in for them.
+    """
     dense = max(fixed.bscan_um, moving.bscan_um) <= _DENSE_UM
+    by_vessels = _align(fixed, moving, _blend, _vessels, MIN_SCORE, dense)
+    if by_vessels.ok or dense or not named_as_one_eye:
+        return by_vessels
+    # Where two sparse rasters interleave, a slanting vessel is a row of dots in each, at different
+    # places. Drusen and the retina's own relief are broad enough to show in both.
+    by_relief = _align(fixed, moving, _thickness_and_relief, _relief, MIN_RELIEF_SCORE, dense)
+    return by_relief if by_relief.ok else by_vessels
+
+
+def _align(
+    fixed: EnFace, moving: EnFace, guide: _Map, pattern: _Map, min_score: float, dense: bool
+) -> Alignment:
+    """Align the `guide` maps, and judge by the `pattern` maps, which differ from eye to eye."""
+    transform = np.column_stack([np.eye(2), _best_shift_um(fixed, moving, guide)])
     try:
         for blur, stride, affine in _LEVELS:
-            images = _image(fixed, blur, stride), _image(moving, blur, 1)
+            images = _image(fixed, guide, blur, stride), _image(moving, guide, blur, 1)
             transform = _refine(*images, transform, blur * PIXEL_UM / 2, affine and dense)
     except RuntimeError:  # ITK's way to say that the images have drifted apart.
         return Alignment(IDENTITY, 0.0, "the two scans do not overlap.")
-    score, overlap_mm2 = _match(fixed, moving, transform)
-    return Alignment(transform, score, _fault(transform, score, overlap_mm2))
+    score, overlap_mm2 = _match(fixed, moving, pattern, transform)
+    return Alignment(transform, score, _fault(transform, score, overlap_mm2, min_score))
 
 
 def warp(image: Floats, moving: EnFace, fixed: EnFace, transform: Floats) -> Floats:
@@ -78,9 +99,31 @@ def _blend(view: EnFace) -> Floats:
     return view.shadows + view.choroid + _THICKNESS_WEIGHT * view.thickness
 
 
-def _best_shift_um(fixed: EnFace, moving: EnFace) -> Floats:
+def _vessels(view: EnFace) -> Floats:
+    """Thickness is left out: its pit makes any two eyes look alike."""
+    return view.shadows + view.choroid
+
+
+def _thickness_and_relief(view: EnFace) -> Floats:
+    return view.thickness + _relief(view)
+
+
+def _relief(view: EnFace) -> Floats:
+    """The thickness less what all eyes share: a pit that may be oval, and deeper on one side."""
+    across, along = np.indices(view.thickness.shape) * PIXEL_UM + view.origin_um[:, None, None]
+    rings, angles = np.hypot(across, along) // _RING_UM, np.arctan2(across, along)
+    relief = view.thickness.copy()
+    for ring in np.unique(rings):
+        on = rings == ring
+        waves = np.outer(angles[on], [1, 2])
+        shared = np.column_stack([np.ones(on.sum()), np.cos(waves), np.sin(waves)])
+        relief[on] -= shared @ np.linalg.lstsq(shared, relief[on])[0]
+    return relief
+
+
+def _best_shift_um(fixed: EnFace, moving: EnFace, guide: _Map) -> Floats:
     """Try every shift, since a lesion can put either fovea too far off for gradient descent."""
-    first, second = (gaussian_filter(_blend(view), 2)[::2, ::2] for view in (fixed, moving))
+    first, second = (gaussian_filter(guide(view), 2)[::2, ::2] for view in (fixed, moving))
     agreement = correlate(second, first, method="fft")
     lags = np.indices(agreement.shape).reshape(2, -1).T - np.array(first.shape) + 1
     shifts_um = lags * 2 * PIXEL_UM + moving.origin_um - fixed.origin_um
@@ -89,8 +132,8 @@ def _best_shift_um(fixed: EnFace, moving: EnFace) -> Floats:
     return best
 
 
-def _image(view: EnFace, blur: float, stride: int) -> sitk.Image:
-    image = sitk.GetImageFromArray(gaussian_filter(_blend(view), blur)[::stride, ::stride].T)
+def _image(view: EnFace, guide: _Map, blur: float, stride: int) -> sitk.Image:
+    image = sitk.GetImageFromArray(gaussian_filter(guide(view), blur)[::stride, ::stride].T)
     image.SetSpacing([stride * PIXEL_UM / _UNIT_UM] * 2)
     image.SetOrigin((view.origin_um / _UNIT_UM).tolist())
     return image
@@ -120,10 +163,9 @@ def _refine(
     return np.column_stack([matrix, np.multiply(model.GetTranslation(), _UNIT_UM)])
 
 
-def _match(fixed: EnFace, moving: EnFace, transform: Floats) -> tuple[float, float]:
-    """The score and its area in mm². Thickness is left out: it makes any two eyes look alike."""
-    first = fixed.shadows + fixed.choroid
-    second = warp(moving.shadows + moving.choroid, moving, fixed, transform)
+def _match(fixed: EnFace, moving: EnFace, pattern: _Map, transform: Floats) -> tuple[float, float]:
+    """The score and its area in mm²."""
+    first, second = pattern(fixed), warp(pattern(moving), moving, fixed, transform)
     shared = np.isfinite(second)
     first, second = first[shared], second[shared]
     overlap_mm2 = len(first) * (PIXEL_UM / 1000) ** 2
@@ -132,11 +174,11 @@ def _match(fixed: EnFace, moving: EnFace, transform: Floats) -> tuple[float, flo
     return float(np.corrcoef(first, second)[0, 1]), overlap_mm2
 
 
-def _fault(transform: Floats, score: float, overlap_mm2: float) -> str | None:
+def _fault(transform: Floats, score: float, overlap_mm2: float, min_score: float) -> str | None:
     (a, b), (c, d) = transform[:, :2]
     stretch = np.abs(np.linalg.svd(transform[:, :2], compute_uv=False) - 1).max()
-    if score * min(1, np.sqrt(overlap_mm2 / _FULL_OVERLAP_MM2)) < MIN_SCORE:
-        return "its vessels do not match the reference visit's: another eye, or a poor scan."
+    if score * min(1, np.sqrt(overlap_mm2 / _FULL_OVERLAP_MM2)) < min_score:
+        return "its vessels do not match the reference visit's. It may be poor, or another eye."
     if stretch > MAX_STRETCH or abs(np.degrees(np.arctan2(c - b, a + d))) > MAX_ROTATION_DEG:
         return "it matches the reference visit only when turned or stretched more than eyes are."
     return None

@@ -56,7 +56,9 @@ def sequence_fault(
         return None
 
     every_image = _image_distances(maps, maps.bm_um)
-    if not lost.any() and _sorted_as_text(every_image):
+    # Large drusen make neighbours unlike about BM, so the inner retina must say the same.
+    as_text = not lost.any() and _sorted_as_text(every_image)
+    if as_text and _sorted_as_text(_image_distances(maps, maps.ilm_um + 350)):
         return f"{_OUT_OF_ORDER}: they were sorted as text (1, 10, 11, 2), so sort them by number"
     images = every_image[np.ix_(intact, intact)]
     step = images.diagonal(1).mean()

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from amdprog.retina import shipped
-from amdprog.retina.quality import UPSIDE_DOWN, Quality
+from amdprog.retina.quality import UPSIDE_DOWN, WRONG_SPACING, Quality
 from amdprog.retina.resample import averaging, shift_columns
 from amdprog.scans.scan import Scan, Spacing, name_runs
 
@@ -63,11 +63,14 @@ def find_signs(scan: Scan, quality: Quality | None = None) -> NeovascularSigns:
     """Look for signs in a volume or a single B-scan.
 
     Upside down, a dry retina looks diseased. So the scan is turned if its `quality` says so.
+    If that distrusts the spacing, the field is taken to be square, as most are.
     """
     if quality and UPSIDE_DOWN in quality.reasons:
         scan = replace(scan, pixels=scan.pixels[:, ::-1])
-    scores = bscan_scores(scan)
-    return agreed_signs(scores[::-1] if scan.bscans_reversed else scores, scan.spacing.bscan_um)
+    scores, bscan_um = bscan_scores(scan), scan.spacing.bscan_um
+    if quality and any(reason.startswith(WRONG_SPACING) for reason in quality.reasons):
+        bscan_um = scan.pixels.shape[2] * scan.spacing.lateral_um / len(scores)
+    return agreed_signs(scores[::-1] if scan.bscans_reversed else scores, bscan_um)
 
 
 def bscan_scores(scan: Scan) -> Scores:

@@ -116,3 +116,16 @@ def test_the_real_volume_does_not_match_its_mirror_image(real_data, axis):
     scan = every(4, read_real_volume(real_data))
     mirrored = replace(scan, pixels=np.flip(scan.pixels, axis).copy())
     assert not register(en_face(analyse(scan)), en_face(analyse(mirrored))).ok
+
+
+def test_sparse_scans_whose_vessels_do_not_match_are_aligned_by_their_relief():
+    def without_vessels(view):
+        return replace(view, shadows=view.shadows[::-1, ::-1], choroid=view.choroid[::-1, ::-1])
+
+    *visits, truth = simulated_pair(np.random.default_rng(0), months=6)
+    first, later, other = map(en_face, (*visits, analyse(simulated_scan(1))))
+    assert not register(first, without_vessels(later)).ok
+    alignment = register(first, without_vessels(later), named_as_one_eye=True)
+    assert alignment.ok
+    assert error_um(alignment.transform, truth) < 50
+    assert not register(first, other, named_as_one_eye=True).ok
