@@ -43,7 +43,8 @@ def embed(
     from amdprog.study import find_model
     from amdprog.tables import write_table
 
-    features, refusals = embed_all(Model.load(find_model(model)), selection.scans)
+    loaded = Model.load(find_model(model), untrained_baseline=False)
+    features, refusals = embed_all(loaded, selection.scans)
     with outputs.file(out) as scratch:
         write_table(scratch, features)
     for scan in selection.scans:

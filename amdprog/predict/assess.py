@@ -19,7 +19,7 @@ from amdprog.files import file_sha256
 from amdprog.predict.results import CONVERTED, MAY_HAVE_CONVERTED, Refusal, Risk, as_sentence
 from amdprog.preprocessing.prepare import Failure, PreparedScan
 from amdprog.preprocessing.selection import ArgumentError
-from amdprog.scans.makes import known_make, make_of
+from amdprog.scans.scan import known_make, make_of
 from amdprog.tables import Row
 
 # Beside signs of neovascular AMD, a lower chance of having converted would reassure.
@@ -54,7 +54,7 @@ class Assessor:
 
     @classmethod
     def load(cls, file: Path, months: Sequence[float] | None, force: bool) -> Self:
-        model = Model.for_scoring(file)
+        model = Model.for_scoring(file, untrained_baseline=False)
         months, longest = months or model.card.horizons_months, model.card.longest_months
         if not all(0 <= month <= longest for month in months):
             given = ", ".join(f"{month:g}" for month in months)

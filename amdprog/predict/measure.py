@@ -19,11 +19,10 @@ from amdprog.retina.measurements import MEASUREMENTS, Measurements
 from amdprog.retina.prepare import field_fault
 from amdprog.retina.quality import Quality
 from amdprog.retina.signs import NeovascularSigns
-from amdprog.runtime.journal import Journal
 from amdprog.runtime.keys import code_digest, digest
 from amdprog.runtime.parallel import streamed
-from amdprog.scans.memory import AnyPath, AnySpacing
-from amdprog.scans.read import scan_files
+from amdprog.runtime.work import Journal
+from amdprog.scans.read import AnyPath, AnySpacing, scan_files
 from amdprog.scans.scan import Eye
 
 COLUMNS = [

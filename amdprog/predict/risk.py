@@ -22,9 +22,8 @@ from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.segmentation import find_stored
 from amdprog.preprocessing.selection import ArgumentError, Selection, select_scans
 from amdprog.progress import progress
-from amdprog.runtime.cluster import on_cluster
-from amdprog.runtime.parallel import ahead
-from amdprog.scans.memory import AnyPath, AnySpacing, as_path
+from amdprog.runtime.parallel import ahead, on_cluster
+from amdprog.scans.read import AnyPath, AnySpacing, as_path
 from amdprog.study import enclosing_root, find_model
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import torchio as tio
 
 from amdprog.preprocessing.prepare import prepare, required
 from amdprog.preprocessing.selection import ArgumentError, select_scans
-from amdprog.scans.memory import AnyPath, AnySpacing
+from amdprog.scans.read import AnyPath, AnySpacing
 
 
 def to_subject(

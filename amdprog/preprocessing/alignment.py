@@ -12,7 +12,6 @@ from amdprog.preprocessing.prepare import Failure, PreparedScan, UnreadScanError
 from amdprog.preprocessing.study_data import (
     ChangedScanError,
     named_in_study,
-    read_visits_with_crops,
     retina_of,
 )
 from amdprog.retina.crop import Crop, crop
@@ -22,8 +21,8 @@ from amdprog.retina.registration import IDENTITY, register
 from amdprog.runtime.keys import digest
 from amdprog.runtime.parallel import in_parallel
 from amdprog.runtime.work import Work
-from amdprog.study import REGISTERED, Study
-from amdprog.tables import Row, rows_of
+from amdprog.study import Study
+from amdprog.tables import Row
 
 # `Alignment.transform`, row by row.
 TRANSFORM_COLUMNS = ("t_bb", "t_ba", "t_b_um", "t_ab", "t_aa", "t_a_um")
@@ -111,32 +110,14 @@ def align_runs(
 ) -> list[list[Path | None]]:
     """For each run of one eye's visits, the files of their crops, aligned to the run's first.
 
-    A visit that cannot be aligned gets None. Crops that `register` has cut for the same reference
-    are used as they are. The others are cut from the scans, into `folder`.
+    The crops are cut from the scans, into `folder`. A visit that cannot be aligned gets None.
     """
-    registered = {
-        _key(row): row for row in rows_of(read_visits_with_crops(study, REGISTERED, "register"))
-    }
-    files: dict[int, list[Path | None]] = {}
-    for number, run in enumerate(runs):
-        if all(_key(visit) in registered for visit in run):
-            rows = [registered[_key(visit)] for visit in run]
-            if rows[0]["reference"]:
-                files[number] = [row["crop"] for row in rows]
-    rest = [(number, run) for number, run in enumerate(runs) if number not in files]
-    task = partial(_align_into, study=study, folder=folder)
-    few = sum(len(run) for _, run in rest) < _VISITS_WORTH_WORKERS
-    files.update(map(task, rest) if few else in_parallel(task, rest, label))
-    return [files[number] for number in range(len(runs))]
+    task, numbered = partial(_align_into, study=study, folder=folder), list(enumerate(runs))
+    few = sum(map(len, runs)) < _VISITS_WORTH_WORKERS
+    return list(map(task, numbered)) if few else in_parallel(task, numbered, label)
 
 
-def _key(visit: Row) -> tuple[object, ...]:
-    return visit["patient"], visit["eye"], visit["date"], visit["hash"]
-
-
-def _align_into(
-    task: tuple[int, list[Row]], study: Study, folder: Path
-) -> tuple[int, list[Path | None]]:
+def _align_into(task: tuple[int, list[Row]], study: Study, folder: Path) -> list[Path | None]:
     number, run = task
     files: list[Path | None] = []
     for place, (_, aligned) in enumerate(map(_aligner(run[0], study), run)):
@@ -144,7 +125,7 @@ def _align_into(
         if aligned:
             aligned.save(file)
         files.append(file if aligned else None)
-    return number, files
+    return files
 
 
 def _aligner(reference: Row, study: Study) -> Callable[[Row], tuple[Row, Crop | None]]:

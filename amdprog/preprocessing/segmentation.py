@@ -17,12 +17,11 @@ from amdprog.retina.blinks import bridge, gap_fault
 from amdprog.retina.fovea import Fovea
 from amdprog.retina.layer_sources import Origin
 from amdprog.retina.layers import Layers
-from amdprog.retina.levels import Levels
+from amdprog.retina.maps import GreyLevels
 from amdprog.retina.measurements import Measurements
-from amdprog.retina.numbering import Flags
 from amdprog.retina.quality import Quality
 from amdprog.runtime import keys
-from amdprog.scans.scan import Scan
+from amdprog.scans.scan import Flags, Scan
 from amdprog.study import PREPARED
 
 FORMAT_VERSION = 1
@@ -33,7 +32,7 @@ SEGMENTATIONS = PREPARED / "segmentations"
 class _Findings:
     layers_source: Origin
     fovea: Fovea
-    levels: Levels
+    levels: GreyLevels
     measurements: Measurements
     quality: Quality
 

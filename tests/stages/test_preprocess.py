@@ -19,7 +19,7 @@ from amdprog.errors import InputError
 from amdprog.preprocessing import named_scan, prepare
 from amdprog.retina import prepare as preparing
 from amdprog.retina.crop import Crop
-from amdprog.retina.layer_files import save_layers
+from amdprog.retina.layer_sources import save_layers
 from amdprog.retina.layers import Layers
 from amdprog.retina.signs import find_signs
 from amdprog.runtime import work

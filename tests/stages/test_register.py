@@ -95,15 +95,13 @@ def test_no_scan_is_segmented_again_unless_the_study_has_no_segmentations(study,
     assert contents(study.root / REGISTERED) == before
 
 
-def test_runs_take_their_crops_from_data_and_others_are_aligned(study, opened, segmented, tmp_path):
+def test_runs_are_aligned_to_their_first_visit_without_segmenting(study, segmented, tmp_path):
     shutil.rmtree(study.root / WORK)
     first, later = rows_of(pretraining_visits(study).query("patient == 'U1'"))
-    (forwards,) = align_runs(study, [[first, later]], tmp_path, "")
+    forwards, backwards = align_runs(study, [[first, later], [later, first]], tmp_path, "")
     keys = visits_in(study, REGISTERED).query("patient == 'U1'")["key"]
-    assert forwards == [study.root / REGISTERED / f"crops/{key}.npz" for key in keys]
-    assert opened == []
-
-    _, backwards = align_runs(study, [[first, later], [later, first]], tmp_path, "")
+    registered = [study.root / REGISTERED / f"crops/{key}.npz" for key in keys]
+    assert [file.read_bytes() for file in forwards] == [file.read_bytes() for file in registered]
     prepared = Crop.load(study.root / PREPARED / f"crops/{later['key']}.npz")
     assert_array_equal(Crop.load(backwards[0]).volume, prepared.volume)
     assert not np.array_equal(Crop.load(backwards[1]).volume, Crop.load(forwards[0]).volume)
