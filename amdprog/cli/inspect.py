@@ -45,8 +45,8 @@ def inspect(
     from amdprog.params import CropParams
     from amdprog.preprocessing.named_scan import NamedScan
     from amdprog.preprocessing.prepare import prepare, required
-    from amdprog.retina import layer_files
     from amdprog.retina.crop import crop
+    from amdprog.retina.layer_sources import save_layers as write_layers
     from amdprog.retina.prepare import field_fault
 
     given = options.parse_spacing(spacing, overrule_spacing)
@@ -56,7 +56,7 @@ def inspect(
     assert signs
     if save_layers:
         with outputs.file(save_layers) as scratch:
-            layer_files.save_layers(scratch, retina.scan, retina.layers)
+            write_layers(scratch, retina.scan, retina.layers)
     if picture:
         from amdprog.reporting.scan_picture import save_scan_picture
 
