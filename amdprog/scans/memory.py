@@ -11,10 +11,10 @@ from amdprog.errors import naming
 from amdprog.scans import axes
 from amdprog.scans.read import FEWEST_PIXELS, SPACING_RULE, assemble
 from amdprog.scans.read import AnyPath as AnyPath  # MOVED
-from amdprog.scans.read import AnySpacing as AnySpacing  # MOVED
-from amdprog.scans.read import as_eye as as_eye  # MOVED
+from amdprog.scans.read import AnySpacing as AnySpacing
+from amdprog.scans.read import as_eye as as_eye
 from amdprog.scans.read import as_path as as_path  # MOVED
-from amdprog.scans.read import as_spacing as as_spacing  # MOVED
+from amdprog.scans.read import as_spacing as as_spacing
 from amdprog.scans.scan import Scan
 from amdprog.scans.source import Content, Source
 
