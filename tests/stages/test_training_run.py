@@ -53,7 +53,7 @@ def test_only_the_same_settings_data_and_code_find_a_checkpoint(tmp_path, edit_c
     assert stopped_run(tmp_path) == (first, {"checkpoint"})
     (tmp_path / "table").write_text("two")
     assert not stopped_run(tmp_path)[1]
-    for unrelated in ("cli/risk.py", "reporting/pages.py", "scans/formats/vol.py", "params.py"):
+    for unrelated in ("cli/risk.py", "reporting/pages.py", "scans/formats/vol.py", "study.py"):
         edit_code(unrelated)
         assert "checkpoint" in stopped_run(tmp_path)[1]
     edit_code("networks/encoder.py")
