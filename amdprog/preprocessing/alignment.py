@@ -43,7 +43,7 @@ def align_scans(scans: Sequence[PreparedScan], settings: CropParams) -> list[Cro
     reference, *others = (as_horizontal(scan.retina) for scan in scans)
     fixed, crops = en_face(reference), [crop(reference, settings)]
     for scan, retina in zip(scans[1:], others, strict=True):
-        alignment = register(fixed, en_face(retina))
+        alignment = register(fixed, en_face(retina), named_as_one_eye=True)
         if not alignment.ok:
             reason = str(alignment.reason).replace("the reference visit", "that scan")
             raise InputError(f"{scan.name}: not aligned to {scans[0].name}, as {reason} {remedy}")
@@ -156,7 +156,7 @@ def _align(visit: Row, fixed: EnFace | None, study: Study) -> tuple[Row, Crop | 
     """Without `fixed`, the visit is the reference and stays where it is."""
     retina, transform, cells = retina_of(visit, study), IDENTITY, Row(aligned=True)
     if fixed is not None:
-        alignment = register(fixed, en_face(retina))
+        alignment = register(fixed, en_face(retina), named_as_one_eye=True)
         transform = alignment.transform
         cells.update(aligned=alignment.ok, reason=alignment.reason, alignment_score=alignment.score)
     cells.update(zip(TRANSFORM_COLUMNS, transform.ravel().tolist(), strict=True))

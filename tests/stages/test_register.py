@@ -140,7 +140,7 @@ def test_when_the_first_visit_fails_the_next_takes_its_place(study):
 def test_an_unexpected_error_is_recorded_and_tried_again_next_time(study, monkeypatch):
     shutil.rmtree(study.root / WORK)
     with monkeypatch.context() as patch:
-        patch.setattr("amdprog.preprocessing.alignment.register", lambda *_: 1 / 0)
+        patch.setattr("amdprog.preprocessing.alignment.register", lambda *_, **__: 1 / 0)
         register.run(study)
     visits = visits_in(study, REGISTERED)
     assert list(visits["aligned"]) == [True, False] * 3
