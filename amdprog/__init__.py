@@ -3,14 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from amdprog.version import __version__
+
 if TYPE_CHECKING:
-    from amdprog.predict.risk import risk
     from amdprog.predict.measure import measure
     from amdprog.predict.results import to_frame
+    from amdprog.predict.risk import risk
     from amdprog.predict.subject import to_subject
 
 __all__ = ["__version__", "measure", "risk", "to_frame", "to_subject"]
-__version__ = "0.3.0"
 
 # Imported on first use: `amdprog --help` should not wait for torch.
 _MODULES = {

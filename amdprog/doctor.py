@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
-import psutil  # type: ignore[import-untyped]
+import psutil
 import torch
 from joblib import cpu_count
 
-from amdprog import __version__
 from amdprog.networks import fused
 from amdprog.params import Params
 from amdprog.pretraining.morph_ssl import MorphNetwork, MorphObjective, Pairs
@@ -21,6 +20,7 @@ from amdprog.training import devices, fast_mode
 from amdprog.training.augmentation import Views
 from amdprog.training.loop import seeded
 from amdprog.training.steps import Batch, Job, Stepper
+from amdprog.version import __version__
 
 _LIBRARIES = ("torch", "triton", "numba", "numpy", "scipy", "pandas", "onnxruntime", "dvc")
 # By name, since others may hold a path or an address, which has no place in a bug report.
@@ -107,7 +107,9 @@ def _why_no_gpu() -> str:
 def _path(device: torch.device) -> str:
     place = "the CPU" if device.type == "cpu" else f"GPU {device.index}"
     if reason := fast_mode.why_float32(device):
-        kernels = "our kernels" if fused.supports(torch.empty(0, device=device)) else "torch's kernels"
+        kernels = (
+            "our kernels" if fused.supports(torch.empty(0, device=device)) else "torch's kernels"
+        )
         return f"On {place} in float32 with {kernels}, because {reason}"
     if reason := fast_mode.why_uncompiled(device):
         return f"On {place} in bfloat16 if it passes its check, and uncompiled because {reason}"

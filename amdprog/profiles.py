@@ -6,10 +6,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from amdprog import __version__
 from amdprog.params import Params
 from amdprog.progress import console
 from amdprog.study import TEMPLATES
+from amdprog.version import __version__
 
 
 def params_text(profile: str, changes: Mapping[str, Any]) -> str:

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from amdprog import __version__
 from amdprog.errors import InputError
 from amdprog.params import Params
+from amdprog.version import __version__
 
 TEMPLATES = Path(__file__).parent / "templates"
 # The checkout is a study itself. A wheel carries its dvc.yaml among the templates.

@@ -1,4 +1,4 @@
-"""Print the tables of docs/retina.md.
+"""Print the tables of docs/evidence.md.
 
 AMDPROG_REAL_DATA=FOLDER python benchmarks/layers.py
 """

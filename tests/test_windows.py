@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from amdprog import new_study
-from amdprog.cli.encoding import print_in_any_encoding
+from amdprog.cli.terminal import print_in_any_encoding
 from amdprog.cohort.index.rows import scan_cell
 from amdprog.compare import queue
 from amdprog.errors import InputError

@@ -1,4 +1,4 @@
-"""Follows docs/your-data.md command by command, on a clinic's mix of formats."""
+"""Follows docs/training.md command by command, on a clinic's mix of formats."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tests.scans.writers import WRITERS
 from tests.studies import run, stages_run
 
 pytestmark = pytest.mark.slow
-PAGE = Path(__file__).parents[1] / "docs/your-data.md"
+PAGE = Path(__file__).parents[1] / "docs/training.md"
 PLANTED = "QZX7731"
 FORMATS = ("vol", "dicom", "fda", "xml", "dicom-series")
 
@@ -35,7 +35,7 @@ def test_from_a_folder_of_exports_to_a_model(smoke_study, tmp_path):
     exports = contents(tmp_path / "exports")
 
     blocks = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    index, check, init, cd, repro, risk = map(shlex.split, "".join(blocks).splitlines())
+    index, check, init, cd, repro, risk = map(shlex.split, blocks[0].splitlines())
     run(tmp_path, *index)
     draft = read_table(tmp_path / "visits.csv").drop(columns="diagnosis")
     table = draft.merge(truth[["patient", "eye", "date", "diagnosis"]], validate="one_to_one")

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from amdprog import __version__
 from amdprog.cli import (
     cohort,
     compare,
@@ -25,6 +24,7 @@ from amdprog.cli import (
 from amdprog.cli.terminal import print_in_any_encoding
 from amdprog.errors import InputError
 from amdprog.runtime.machine import reuse_freed_memory, share_the_cpu
+from amdprog.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping
 
 from pydantic import Field
 
-from amdprog import __version__
 from amdprog.conversion.covariates import Covariate, CovariateCheck, covariate_words
 from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.head import HeadKind
@@ -20,6 +19,7 @@ from amdprog.params import (
     TtcParams,
 )
 from amdprog.pretraining.pretrained import Architecture
+from amdprog.version import __version__
 
 
 class Performance(Section):

@@ -17,7 +17,6 @@ from amdprog.conversion.baselines import cox_forecasts
 from amdprog.conversion.calibration import Forecaster, calibrate_regression
 from amdprog.conversion.features import FeatureBank, encode_views
 from amdprog.conversion.folds import SplitCohort
-from amdprog.conversion.folds import SplitCohort as CrossValidation  # MOVED  # noqa: F401
 from amdprog.conversion.head_training import Folders, calibrate_head, fit_end_to_end, fit_head
 from amdprog.conversion.heads import HEADS
 from amdprog.conversion.heads.head import Head, HeadKind, Scoring

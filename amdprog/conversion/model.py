@@ -88,13 +88,16 @@ class Model(nn.Module):
     @classmethod
     def load(cls, path: Path, *, untrained_baseline: bool = True) -> Self:
         """Only `validate` needs the baseline on an untrained encoder, which is slow to build."""
-        if untrained_baseline:
-            return load_weights(path, _KIND, Card, cls.untrained, _upgrade)[1]
-
-        def build(card: Card) -> Self:
-            return cls.untrained(card.model_copy(update={"has_untrained": False}))
-
-        return load_weights(path, _KIND, Card, build, _upgrade, without=("untrained_baseline.",))[1]
+        changes = {} if untrained_baseline else {"has_untrained": False}
+        _, model = load_weights(
+            path,
+            _KIND,
+            Card,
+            lambda card: cls.untrained(card.model_copy(update=changes)),
+            _upgrade,
+            without=() if untrained_baseline else ("untrained_baseline.",),
+        )
+        return model
 
     @classmethod
     def for_scoring(cls, path: Path, *, untrained_baseline: bool = True) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from amdprog.params import CropParams, Section
 from amdprog.retina.crop import Crop
-from amdprog.scans.makes import known_make
+from amdprog.scans.scan import known_make
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from lifelines import KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
+from numpy.typing import NDArray
 
 from amdprog.evaluation.bootstrap import Flags, Floats, Resamples, estimate
 from amdprog.evaluation.censoring import FollowUp, hazards
@@ -187,7 +188,7 @@ def cumulative_incidence(
     return np.asarray(steps.cumsum(axis=1)[:, times.searchsorted(months, "right")])
 
 
-def _months(eyes: pd.DataFrame) -> Floats:
+def _months(eyes: pd.DataFrame) -> NDArray[Any]:
     half_years = np.clip(np.ceil(_to_diagnosis(eyes).months.max(initial=0) / 6), *_CURVE_HALF_YEARS)
     return np.arange(6 * int(half_years) + 1)
 

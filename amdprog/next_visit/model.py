@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from amdprog import __version__
 from amdprog.errors import InputError
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.next_visit.baselines import EQUAL_WEIGHTS, Weights
@@ -19,6 +18,7 @@ from amdprog.next_visit.history import INPUT_VISITS, History
 from amdprog.next_visit.regressor import Regressor
 from amdprog.params import CropParams, NextVisitParams, Section, TrainedOn
 from amdprog.retina.measurements import CENTRAL, Measurements
+from amdprog.version import __version__
 
 RegressorName = Literal["direct", "cvae"]
 REGRESSORS: tuple[RegressorName, ...] = ("direct", "cvae")

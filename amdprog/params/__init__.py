@@ -4,7 +4,6 @@ from typing import Self
 
 from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
-from amdprog import __version__
 from amdprog.params.cohort import (
     DAYS_PER_MONTH,
     HORIZONS_MONTHS,
@@ -43,6 +42,7 @@ from amdprog.params.pretraining import (
     TwinsParams,
 )
 from amdprog.params.section import Schedule, Section, Share
+from amdprog.version import __version__
 
 __all__ = [
     "DAYS_PER_MONTH",

@@ -6,7 +6,6 @@ from typing import Self
 
 from torch import nn
 
-from amdprog import __version__
 from amdprog.errors import InputError
 from amdprog.networks.encoder import Pooling, Shape
 from amdprog.networks.weights import load_weights, save_weights
@@ -18,6 +17,7 @@ from amdprog.pretraining.method import EncoderOnly, Method
 from amdprog.pretraining.morph_ssl import MORPH, MorphNetwork
 from amdprog.pretraining.twins import BARLOW, VICREG
 from amdprog.pretraining.video import I3D, X3D
+from amdprog.version import __version__
 
 METHODS: dict[MethodName, Method] = {
     "morph": MORPH,

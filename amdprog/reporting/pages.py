@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from amdprog import __version__
 from amdprog.files import write_text
+from amdprog.version import __version__
 
 _TEMPLATES = Environment(
     loader=PackageLoader("amdprog", "."),

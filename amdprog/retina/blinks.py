@@ -12,7 +12,7 @@ from amdprog.retina.maps import CENTRAL_WIDTH_UM
 from amdprog.retina.resample import shift_columns
 from amdprog.scans.scan import Flags, Scan, name_bscans, runs
 
-# Within these limits, bridging moved the demo model's 12-month risk by under 0.03 (docs/retina.md).
+# Within these limits, bridging moved a demo model's 12-month risk by under 0.03.
 MAX_BRIDGE_UM = 280.0
 MAX_FOVEAL_BRIDGE_UM = 200.0
 MAX_LOST_UM = 200.0

@@ -182,6 +182,3 @@ def _fault(transform: Floats, score: float, overlap_mm2: float, min_score: float
     if stretch > MAX_STRETCH or abs(np.degrees(np.arctan2(c - b, a + d))) > MAX_ROTATION_DEG:
         return "it matches the reference visit only when turned or stretched more than eyes are."
     return None
-
-
-resample = warp  # MOVED

@@ -17,7 +17,7 @@ from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
 from amdprog.retina.resample import Floats
 from amdprog.scans.scan import Flags, Scan, Surface, name_bscans, runs
 
-# Each limit lies past the largest value of the intact scans in docs/retina.md.
+# Each limit lies past the largest value of the intact scans in docs/evidence.md.
 MAX_DETOUR = 1.6
 MAX_JOINT_DETOUR = 2.5
 MAX_STEP_SHARE = 0.9

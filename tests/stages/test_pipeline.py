@@ -46,7 +46,7 @@ def commands_in(page):
 @pytest.mark.slow
 def test_the_manuals_experiments_each_change_one_thing_and_fit_the_screen(smoke_study, tmp_path):
     study = copy_study(smoke_study, tmp_path / "study")
-    commands = commands_in("docs/commands.md")
+    commands = commands_in("docs/training.md")
     done = {line: run(study, "bash", "-ec", line, COLUMNS="300") for line in commands}
     for line in filter(lambda line: "exp run" in line, commands):
         assert stages_run(done[line]) == ["train-ttc", "evaluate"]

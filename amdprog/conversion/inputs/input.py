@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amdprog.conversion.covariates import Covariate, TableData
-from amdprog.conversion.covariates import TableData as Record  # MOVED  # noqa: F401
 from amdprog.conversion.inputs.contrast import Contrast
 from amdprog.params import AugmentParams, CropParams
 from amdprog.retina.crop import Crop
@@ -58,7 +57,3 @@ class Input:
         | None
     ) = None
     rising: bool = False
-
-
-Known = ScanData  # MOVED
-Design = InputSettings  # MOVED

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from amdprog.conversion.covariates import CHANGE_MONTHS as CHANGE_MONTHS  # MOVED
+from amdprog.conversion.covariates import CHANGE_MONTHS
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina.measurements import CENTRAL

@@ -8,7 +8,7 @@ from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
 from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina import shipped
 from amdprog.retina.resample import averaging
-from amdprog.retina.signs_input import AXIAL_UM, LATERAL_UM, ROWS
+from amdprog.retina.signs import AXIAL_UM, LATERAL_UM, ROWS
 
 # About where Bruch's membrane lies in the pictures that the network learnt from.
 _BM_ROW = 63

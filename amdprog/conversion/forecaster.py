@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.conversion.calibration import Forecaster as Forecaster

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.conversion.heads import HEADS as HEADS

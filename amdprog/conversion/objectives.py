@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.conversion.head_training import EndToEndObjective as EndToEndObjective

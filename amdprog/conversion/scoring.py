@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.conversion.heads.head import Scoring as Scoring

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.preprocessing.study_data import with_relative_paths as with_relative_paths

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.preprocessing.worst_scans import WorstScans as WorstScans

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.evaluation.tasks import forecast_auc as forecast_auc

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.runtime.machine import reuse_freed_memory as reuse_freed_memory

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.networks.weights import opened as opened

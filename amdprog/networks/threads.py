@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.networks.cpu.compiling import configure_threads as settle_threads

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.networks.encoder import View as Visit

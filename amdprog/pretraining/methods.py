@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.pretraining.pretrained import METHODS as METHODS

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.pretraining.morph_ssl import MorphNetwork as MorphNetwork

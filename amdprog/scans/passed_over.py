@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.scans.source import PassedOver as PassedOver

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.training.stage import live_curves as live_curves

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.training.storage import mapped_array as mapped_array

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.doctor import machine_facts as machine_facts

@@ -1,2 +1,0 @@
-# MOVED
-from amdprog.compare.features import score_features as score_features
