@@ -57,6 +57,10 @@ network:
   blocks: 4  # of the encoder
   features: 16  # channels of the encoder's output, for each of the two decoders
   scaling: rms  # the norm that the decoders divide by; or l2, as in the paper
+  bands:  # the 2-D network of morph_match, whose features are averaged within bands of depth
+    channels: 16  # of its first layer; each later one has half as many more
+    layers: 3  # convolutions
+    features: 48  # the length of the vector that it gives a scan
   resnet:  # for barlow and vicreg
     depth: 18  # layers: 18, 34 or 50
     channels: 8   # of its first layer
@@ -69,7 +73,7 @@ augment:
   noise: 0.001  # the standard deviation of added noise, on grey levels from -1 to 1
 
 pretrain:
-  method: morph  # or genesis, interval, barlow, vicreg, i3d, x3d, hub
+  method: morph_match  # or morph, as in the paper, or genesis, interval, barlow, vicreg, i3d, x3d, hub
   epochs: 4    # each ends with validation, and the best one is kept
   steps_per_epoch: 150   # optimiser steps
   batch_size: 1  # pairs of visits, over all GPUs
@@ -86,6 +90,15 @@ pretrain:
     smooth: 0.1  # the deformation's roughness
     fold: 1.0e+6  # the deformation's folding
     sparse: 1.0e-5  # the L1 norm of the added intensity
+  matching:  # for morph_match: the 2-D network learns which two visits are of one eye
+    epochs: 1  # each ends with validation, and the best one is kept
+    steps_per_epoch: 300  # optimiser steps
+    batch_size: 24  # pairs of visits
+    min_rate: 1.0e-4  # the learning rate at the start and end of each epoch
+    max_rate: 4.0e-3  # the learning rate in the middle of each epoch
+    weight_decay: 0.0  # Adam's L2 penalty
+    bscans: 3  # from each visit
+    max_gap_months: 24.0  # the longest time between the two visits of a pair
   twins:  # for barlow and vicreg
     batch_size: 32   # pairs of B-scans
     max_gap_months: 18.0  # the longest time between the two visits of a pair

@@ -252,7 +252,7 @@ def _outputs(model: Model, visit: Row, scan: PreparedScan, table: TableData) -> 
     return _Outputs(
         curve=model.curves(data, features, horizons)[0].numpy(),
         alone=model.curves(ScanData(crop, measurements), features, horizons)[0].numpy(),
-        untrained=untrained(crop, horizons).numpy() if untrained else None,
+        untrained=untrained(model.card.input_of(crop), horizons).numpy() if untrained else None,
         raw=model.fold_curves(data, features, interval_months(*bounds)[0]).mean(dim=0).numpy(),
         far="; ".join(unlike_training(model.card, scan, visit["scanner"])) or None,
     )

@@ -80,8 +80,8 @@ def _table_1() -> Iterator[ComparisonRow]:
         yield row(label, Setup(name, changes=changes), "ablations")
     for method in ZOO_FILES:
         yield row(METHODS[method].label, Setup(method, method, "finetune"), "video")
-    default = Setup("default", changes={"ttc.head": "survival", **_WITH_UNTRAINED})
-    yield row("amdprog's default: survival head", default, "starts")
+    default = Setup("default", "morph_match", changes={"ttc.head": "survival", **_WITH_UNTRAINED})
+    yield row("amdprog's default: Morph-SSL with matching, survival head", default, "starts")
 
 
 def _table_2() -> Iterator[ComparisonRow]:

@@ -29,7 +29,6 @@ from amdprog.conversion.stacking import EncoderLogits, InputFits, Stack, fit_inp
 from amdprog.params import InputName
 from amdprog.pretraining.pretrained import Architecture
 from amdprog.progress import progress
-from amdprog.training.augmentation import Views
 from amdprog.training.storage import Checkpoint, State
 
 Regressions = list[Forecaster[SurvivalRegression]]
@@ -179,7 +178,10 @@ def encode_cohort(
     cohort: SplitCohort, encoders: Sequence[nn.Module], file: Path, *, augmented: bool = True
 ) -> list[FeatureBank]:
     params = cohort.params
-    views, count = Views(params.crop, params.augment), params.ttc.views if augmented else 1
+    views, count = (
+        Architecture.of(params).views(params.augment),
+        params.ttc.views if augmented else 1,
+    )
     crops = list(cohort.scans["crop"])
     return encode_views(encoders, crops, views, count=count, seed=params.seed, file=file)
 

@@ -21,7 +21,7 @@ from amdprog.conversion.likelihood import (
     interval_loss,
     interval_months,
 )
-from amdprog.conversion.regression import fit_regression
+from amdprog.conversion.regression import fit_in_blocks
 from amdprog.params import Params
 from amdprog.pretraining.pretrained import Architecture
 from amdprog.training.augmentation import Views, stack
@@ -84,7 +84,7 @@ def fit_end_to_end(
         head = new_head(bank, fold, params)
     else:
         head = fit_head(bank, fold, params, folders).head
-    views = Views(params.crop, params.augment)
+    views = Architecture.of(params).views(params.augment)
     objective = EndToEndObjective(
         deepcopy(start), head, CropExamples(crops, views, fold.validation)
     )
@@ -114,7 +114,7 @@ def _fit_by_regression(
     head: SurvivalHead, bank: FeatureBank, fold: FoldLabels, params: Params
 ) -> FittedHead:
     views = torch.stack([bank.map(head.summarise, fold.train.rows, n) for n in range(bank.views)])
-    out_of_fold = fit_regression(head.regression, views, fold.train, params.ttc)
+    out_of_fold = fit_in_blocks(head.regression, views, head.blocks, fold.train, params.ttc)
     bounds = fold.train.t_minus, fold.train.t_plus
     loss = interval_loss(head.regression(views[0], interval_months(*bounds)), *bounds)
     score = fold.validation.mean_auc(bank.predict(head, fold.validation.rows, HORIZONS))

@@ -22,7 +22,6 @@ from amdprog.conversion.provenance import Provenance
 from amdprog.conversion.regression import SurvivalRegression
 from amdprog.conversion.stacking import Stack
 from amdprog.errors import InputError
-from amdprog.networks.encoder import View
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
@@ -39,8 +38,9 @@ class UntrainedBaseline(nn.Module):
         self.forecasters = nn.ModuleList(forecasters)
 
     @torch.no_grad()
-    def forward(self, crop: Crop, months: Tensor) -> Tensor:
-        features = self.encoder(View.of(crop.volume, crop.mask).volume[None])
+    def forward(self, crop: Tensor, months: Tensor) -> Tensor:
+        """`crop` is as `Card.input_of` gives it."""
+        features = self.encoder(crop)
         return torch.cat([fold(features, months) for fold in self.forecasters]).mean(dim=0)
 
 
@@ -143,7 +143,7 @@ class Model(nn.Module):
     @torch.no_grad()
     def encode(self, crop: Crop) -> list[Tensor]:
         """Each fold's features of a plain crop."""
-        volume = View.of(crop.volume, crop.mask).volume[None].to(self.recalibration.shift.device)
+        volume = self.card.input_of(crop).to(self.recalibration.shift.device)
         features = [encoder(volume) for encoder in self.encoders]
         return features * (len(self.forecasters) // len(features))
 

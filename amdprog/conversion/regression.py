@@ -1,6 +1,7 @@
 """Survival regression on any vector of numbers, and on the logits of several such regressions."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -99,6 +100,32 @@ def fit_regression(
     regression.bias.copy_(alone.logits(torch.zeros(2)))
     regression.log_slope.copy_(alone.log_slope)
     return alone.logits(out_of_fold)
+
+
+@torch.no_grad()
+def fit_in_blocks(
+    regression: SurvivalRegression,
+    vectors: Tensor,
+    blocks: Sequence[int],
+    train: Labels,
+    settings: TtcParams,
+) -> Tensor:
+    """As `fit_regression`, for a vector whose `blocks` of these lengths are fitted apart.
+
+    Under one prior, a long block that tells little would drown a short one that tells much.
+    """
+    if len(blocks) == 1:
+        return fit_regression(regression, vectors, train, settings)
+    parts = [SurvivalRegression(size) for size in blocks]
+    each = zip(parts, vectors.split([*blocks], dim=2), strict=True)
+    logits = torch.cat([fit_regression(part, x, train, settings) for part, x in each], dim=1)
+    joined = fit_on_logits(logits, train, torch.ones(len(parts), 2, dtype=torch.bool))
+    regression.mean = torch.cat([part.mean for part in parts])
+    regression.scale = torch.cat([part.scale for part in parts])
+    regression.weight.copy_(joined.weight @ torch.block_diag(*(part.weight for part in parts)))
+    regression.bias.copy_(joined.logits(torch.cat([part.bias for part in parts])))
+    regression.log_slope.copy_(joined.log_slope)
+    return joined.logits(logits)
 
 
 @torch.no_grad()

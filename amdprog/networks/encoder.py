@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from amdprog.errors import InputError
 from amdprog.networks import fused
 from amdprog.networks.convolutions import Convolution, Down, Pointwise, Up
 from amdprog.networks.fused import Branch, Geometry
 from amdprog.params import CropParams, NetworkParams
+from amdprog.retina.crop import Crop
 
 # The paper's text says 3 deep, but only 7 gives its parameter counts.
 KERNEL_DEPTH = 7
@@ -39,6 +41,21 @@ class View(NamedTuple):
     def of(cls, grey: NDArray[np.uint8], mask: NDArray[np.bool_]) -> "View":
         return cls(torch.tensor(grey)[None] / 127.5 - 1, torch.tensor(mask)[None].float())
 
+    @classmethod
+    def with_layers(cls, crop: Crop, settings: CropParams) -> "View":
+        """The volume has two more channels: how many rows lie between each voxel and the RPE, and
+        Bruch's membrane. They are negative above these, and stay true when the crop is moved."""
+        if crop.rpe is None:
+            raise InputError(
+                "The crops are from an earlier version. Run `amdprog preprocess` again."
+            )
+        volume, mask = cls.of(crop.volume, crop.mask)
+        rows = torch.arange(height := volume.shape[2])[:, None]
+        margin = (height - settings.rows) // 2
+        bm = margin + settings.rows - 0.5 - settings.below_bm_um / settings.voxel_um()[1]
+        below = rows - torch.tensor(crop.rpe)[:, None], (rows - bm).expand_as(volume[0])
+        return cls(torch.stack([volume[0], *below]), mask)
+
     def retina(self) -> Tensor:
         return self.volume * self.mask
 
@@ -55,6 +72,9 @@ class Encoder(nn.Module):
         self.outputs = nn.ModuleList(_Output(width, settings.features) for _ in range(2))
 
     def forward(self, volume: Tensor) -> Tensor:
+        return self.for_morphing(volume)
+
+    def for_morphing(self, volume: Tensor) -> Tensor:
         x = self.trunk(volume)
         return torch.cat([output(x) for output in self.outputs], dim=1)
 

@@ -23,7 +23,7 @@ Module = TypeVar("Module", bound="nn.Module")
 Upgrade = Callable[[dict[str, Any], dict[str, "Tensor"]], dict[str, Any]]
 """From the description and the tensors in a file of an earlier format to today's description."""
 
-FORMATS = {"model": 4, "pretrained network": 3, "forecast model": 4}
+FORMATS = {"model": 4, "pretrained network": 4, "forecast model": 4}
 """The version that is written, for each kind of file."""
 _REMEDY = "Make it with `dvc repro`, fetch it with `dvc pull`, or name another file."
 _DAMAGE = SafetensorError, KeyError, ValidationError, json.JSONDecodeError, RuntimeError

@@ -31,6 +31,7 @@ from amdprog.params.conversion import (
 from amdprog.params.forecast import CvaeParams, NextVisitParams, RegressorParams
 from amdprog.params.images import AugmentParams, CropParams, PreprocessParams
 from amdprog.params.pretraining import (
+    BandParams,
     HubModel,
     HubParams,
     KineticsParams,
@@ -51,6 +52,7 @@ __all__ = [
     "MAX_MONTHS",
     "SCAN_INPUTS",
     "AugmentParams",
+    "BandParams",
     "CropParams",
     "CvaeParams",
     "DataParams",

@@ -12,7 +12,9 @@ from pydantic import (
 
 from amdprog.params.section import Schedule, Section, Share
 
-MethodName = Literal["morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d", "hub"]
+MethodName = Literal[
+    "morph_match", "morph", "genesis", "interval", "barlow", "vicreg", "i3d", "x3d", "hub"
+]
 
 
 class ResNetParams(Section):
@@ -44,6 +46,14 @@ class HubModel(Section):
     features: tuple[int, int, int]
 
 
+class BandParams(Section):
+    """The 2-D network of `morph_match`. Each layer has half of `channels` more than the last."""
+
+    channels: PositiveInt = 16
+    layers: Annotated[int, Field(ge=1, le=8)] = 5
+    features: PositiveInt = 64
+
+
 class NetworkParams(Section):
     """The encoder and decoders. Channels double with each block, starting from `channels`.
 
@@ -54,6 +64,7 @@ class NetworkParams(Section):
     blocks: Annotated[int, Field(ge=2, le=6)] = 5
     features: PositiveInt = 64
     scaling: Literal["rms", "l2"] = "rms"
+    bands: BandParams = BandParams()
     resnet: ResNetParams = ResNetParams()
     hub: HubModel | None = Field(default=None, exclude_if=lambda hub: hub is None)
 
@@ -72,6 +83,19 @@ class MorphLossParams(Section):
     smooth: NonNegativeFloat = 0.1
     fold: NonNegativeFloat = 1e6
     sparse: NonNegativeFloat = 1e-5
+
+
+class MatchingParams(Schedule):
+    """The second task of `morph_match`. A batch is of pairs, with `bscans` from each visit."""
+
+    epochs: PositiveInt = 1
+    steps_per_epoch: PositiveInt = 3000
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    min_rate: PositiveFloat = 1e-4
+    max_rate: PositiveFloat = 4e-3
+    weight_decay: NonNegativeFloat = 0.0
+    bscans: PositiveInt = 6
+    max_gap_months: PositiveFloat = 24.0
 
 
 class TwinsParams(Section):
@@ -95,7 +119,7 @@ class HubParams(Section):
 
 
 class PretrainParams(Schedule):
-    method: MethodName = "morph"
+    method: MethodName = "morph_match"
     epochs: PositiveInt = 160
     steps_per_epoch: PositiveInt = 2000
     batch_size: PositiveInt = 1
@@ -106,6 +130,7 @@ class PretrainParams(Schedule):
     validation_pairs: PositiveInt = 640
     comparator_decay: Share = 0.99
     loss: MorphLossParams = MorphLossParams()
+    matching: MatchingParams = MatchingParams()
     twins: TwinsParams = TwinsParams()
     kinetics: KineticsParams = KineticsParams()
     hub: HubParams = HubParams()

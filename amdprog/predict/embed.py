@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from amdprog.conversion.heads.survival import by_depth_row
+from amdprog.conversion.heads.survival import summarise
 from amdprog.conversion.model import Model
 from amdprog.predict.results import Refusal
 from amdprog.preprocessing.named_scan import NamedScan
@@ -32,7 +32,7 @@ def embed_all(model: Model, scans: Sequence[NamedScan]) -> tuple[pd.DataFrame, l
 def _embed(model: Model, prepared: PreparedScan) -> Row:
     assert prepared.crop
     named, scan = prepared.named, prepared.retina.scan
-    values = by_depth_row(model.encode(prepared.crop)[0])[0].tolist()
+    values = summarise(model.encode(prepared.crop)[0], model.card.band_features)[0].tolist()
     features = dict(zip(_columns(model)[len(_OF_A_SCAN) :], values, strict=True))
     cells = {"scan": named.path_text, "series": named.series, "patient": named.patient}
     return {**cells, "eye": scan.eye, "date": scan.date, **features}
@@ -45,7 +45,8 @@ def _columns(model: Model) -> list[str]:
         *(
             f"{statistic}_channel{channel}_row{row}"
             for statistic in ("mean", "sd")
-            for channel in range(channels)
+            for channel in range(channels - model.card.band_features)
             for row in range(rows)
         ),
+        *(f"band_feature{number}" for number in range(model.card.band_features)),
     ]

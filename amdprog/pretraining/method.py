@@ -25,7 +25,8 @@ from amdprog.params import (
 )
 from amdprog.study import REGISTERED, Study
 from amdprog.training.augmentation import Views
-from amdprog.training.loop import Epoch
+from amdprog.training.loop import Epoch, train
+from amdprog.training.stage import SCRATCH
 from amdprog.training.steps import Examples, Objective
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Subset:
 
     role: str
     crops: list[Path]
+    eyes: NDArray[np.int64]
     pairs: NDArray[np.int64]
     gaps_months: list[float]
 
@@ -62,7 +64,8 @@ class Subset:
                 "split.pretrain_validation."
             )
         days = np.diff(visits["date"].to_numpy()[pairs]) / np.timedelta64(1, "D")
-        return cls(role, list(crops), pairs, list(days[:, 0] / DAYS_PER_MONTH))
+        eyes = visits.groupby(["patient", "eye"]).ngroup().to_numpy()
+        return cls(role, list(crops), eyes, pairs, list(days[:, 0] / DAYS_PER_MONTH))
 
     @property
     def paths(self) -> list[tuple[Path, Path]]:
@@ -71,17 +74,45 @@ class Subset:
 
 @dataclass(frozen=True)
 class PretrainingRun:
-    """One pretraining. `train` runs the loop, and leaves the objective at its best epoch.
+    """One pretraining.
 
     Attributes:
         visits: The registered visits, with `role` and `crop`.
-        scratch: A folder for large files.
+        work: The stage's folder for unfinished work, in which this run's files have its `name`.
     """
 
     study: Study
     visits: "DataFrame"
-    scratch: Path
-    train: Callable[[Objective, Examples, Schedule], Epoch]
+    work: Path
+    name: str
+    label: str
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None
+
+    def train(
+        self, objective: Objective, examples: Examples, schedule: Schedule, *, small: bool = False
+    ) -> Epoch:
+        """Run the loop, and leave the objective at its best epoch."""
+        return train(
+            objective,
+            examples,
+            schedule,
+            seed=self.study.params.seed,
+            label=self.label,
+            max_cpu_hours=self.study.params.max_cpu_hours,
+            on_epoch=self.on_epoch,
+            checkpoint=self.work / f"{self.name}.pt",
+            small=small,
+        )
+
+    def second_task(self, name: str) -> "PretrainingRun":
+        """With its own checkpoint, and no live curves."""
+        label = f"{self.label}, {name}"
+        return PretrainingRun(self.study, self.visits, self.work, f"{self.name}-{name}", label)
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for large files."""
+        return self.work / SCRATCH / self.name
 
     @property
     def views(self) -> Views:
@@ -116,6 +147,8 @@ class Method:
         encoder: Builds one with random weights. It maps (batch, 1, B-scan, depth, A-scan) to
             (batch, *features).
         network: Builds what `pretrain` keeps, if that is more than the encoder.
+        band_features: How many of the last channels are a `BandNetwork`'s. Only their mean over
+            the crop has a meaning, and such an encoder takes a crop with its layers.
         name_encoder: The encoder in words, as the subject of `sentence`.
         sentence: The rest of its sentence in the methods text.
         settings: The parameters that it reads, of those that some method does not.
@@ -129,6 +162,7 @@ class Method:
     sentence: Callable[[PretrainParams], str]
     settings: tuple[str, ...]
     network: Callable[[NetworkParams], nn.Module] | None = None
+    band_features: Callable[[NetworkParams], int] = lambda network: 0
     pooling: Pooling | None = None
     needs_extra: bool = False
 

@@ -60,14 +60,14 @@ class Morph(NamedTuple):
 
 
 class MorphNetwork(nn.Module):
-    def __init__(self, settings: NetworkParams) -> None:
+    def __init__(self, settings: NetworkParams, encoder: type[Encoder] = Encoder) -> None:
         super().__init__()
-        self.encoder = Encoder(settings)
+        self.encoder = encoder(settings)
         self.deformation = Decoder(settings, outputs=3, starting_rms_gain=0.05)
         self.addition = Decoder(settings, outputs=1, starting_rms_gain=0.1)
 
     def forward(self, earlier: Tensor, later: Tensor) -> Morph:
-        before, after = self.encoder(torch.cat([earlier, later])).chunk(2)
+        before, after = self.encoder.for_morphing(torch.cat([earlier, later])).chunk(2)
         return self.decode(after - before)
 
     def decode(self, change: Tensor) -> Morph:

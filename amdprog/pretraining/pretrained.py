@@ -4,22 +4,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from torch import nn
+from torch import Tensor, nn
 
 from amdprog.errors import InputError
 from amdprog.networks.encoder import Pooling, Shape
 from amdprog.networks.weights import load_weights, save_weights
-from amdprog.params import CropParams, MethodName, NetworkParams, Params, Section, TrainedOn
+from amdprog.params import (
+    AugmentParams,
+    CropParams,
+    MethodName,
+    NetworkParams,
+    Params,
+    Section,
+    TrainedOn,
+)
 from amdprog.pretraining.genesis import GENESIS
 from amdprog.pretraining.hub import HUB
 from amdprog.pretraining.interval import INTERVAL
+from amdprog.pretraining.matching import MORPH_MATCH
 from amdprog.pretraining.method import EncoderOnly, Method
 from amdprog.pretraining.morph_ssl import MORPH, MorphNetwork
 from amdprog.pretraining.twins import BARLOW, VICREG
 from amdprog.pretraining.video import I3D, X3D
+from amdprog.retina.crop import Crop
+from amdprog.training.augmentation import Views, view_of
 from amdprog.version import __version__
 
 METHODS: dict[MethodName, Method] = {
+    "morph_match": MORPH_MATCH,
     "morph": MORPH,
     "genesis": GENESIS,
     "interval": INTERVAL,
@@ -56,6 +68,18 @@ class Architecture(Section):
     def pooling(self) -> Pooling | None:
         """None if the features also tell places within a B-scan apart."""
         return METHODS[self.method].pooling
+
+    @property
+    def band_features(self) -> int:
+        return METHODS[self.method].band_features(self.network)
+
+    def input_of(self, crop: Crop) -> Tensor:
+        """A plain crop as the encoder takes it, in a batch of one."""
+        return view_of(crop, self.crop, with_layers=self.band_features > 0).volume[None]
+
+    def views(self, augment: AugmentParams) -> Views:
+        """Stored crops as the encoder takes them."""
+        return Views(self.crop, augment, with_layers=self.band_features > 0)
 
     def new_encoder(self) -> nn.Module:
         METHODS[self.method].require_libraries()
@@ -109,7 +133,7 @@ def load_morph(path: Path) -> tuple[PretrainedCard, MorphNetwork]:
     if not isinstance(pretrained.network, MorphNetwork):
         raise InputError(
             f"{path}: pretrained by {pretrained.card.method}, which has no decoder to morph with. "
-            "Name a file that was made with pretrain.method: morph."
+            "Name a file that was made with pretrain.method: morph_match or morph."
         )
     return pretrained.card, pretrained.network
 

@@ -1,6 +1,5 @@
 """The `pretrain` stage: Morph-SSL or another method, on registered visits."""
 
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from amdprog.pretraining.pretrained import METHODS, Pretrained, PretrainedCard, 
 from amdprog.profiles import warn_if_unused
 from amdprog.progress import console
 from amdprog.study import PRETRAINED, REGISTERED, REPORTS, Study
-from amdprog.training.loop import seeded, train
-from amdprog.training.stage import SCRATCH, live_curves, training_run
+from amdprog.training.loop import seeded
+from amdprog.training.stage import live_curves, training_run
 
 
 def run(study: Study) -> None:
@@ -32,21 +31,16 @@ def _pretrain(study: Study, method: Method, work: Path) -> None:
     params = study.params
     visits = read_visits_with_crops(study, REGISTERED, "register")
     visits = visits[visits["aligned"]]
-    loop = partial(train, seed=params.seed, max_cpu_hours=params.max_cpu_hours)
     with live_curves(study.root / REPORTS / "pretrain") as log, seeded(params.seed):
-        whole = partial(loop, label="Pretraining", on_epoch=log, checkpoint=work / "network.pt")
-        result = method.pretrain(PretrainingRun(study, visits, work / SCRATCH, whole))
+        result = method.pretrain(PretrainingRun(study, visits, work, "network", "Pretraining", log))
 
     # With split.by, each fold needs an encoder that has seen nothing of its site or scanner.
     encoders, fold_scans = [], []
     for number, fold in enumerate(visits.filter(regex=r"^fold_\d+$"), 1):
         own = visits.assign(role=visits[fold]).dropna(subset="role")
-        label = f"Pretraining for fold {number}"
+        part = PretrainingRun(study, own, work, fold, f"Pretraining for fold {number}")
         with seeded(params.seed):
-            part = partial(loop, label=label, checkpoint=work / f"{fold}.pt")
-            network = method.pretrain(
-                PretrainingRun(study, own, work / SCRATCH / fold, part)
-            ).network
+            network = method.pretrain(part).network
         encoders.append(network.get_submodule("encoder").cpu())
         fold_scans.append(_seen(own))
 

@@ -4,13 +4,19 @@ full: {}
 paper:
   network: {scaling: l2}
   augment: {flip_bscans: 0.0, contrast: 0.0}
+  pretrain: {method: morph}
   ttc: {head: paper, centre: false}
   forecast: {sequences: disjoint}
 
 demo:
   split: {min_pretrain_patients: 20, pretrain_validation: 0.12}
   crop: {bscans: 8, rows: 64, ascans: 64}
-  network: {channels: 4, blocks: 4, features: 16, resnet: {depth: 18, channels: 8}}
+  network:
+    channels: 4
+    blocks: 4
+    features: 16
+    bands: {layers: 3, features: 48}
+    resnet: {depth: 18, channels: 8}
   augment: {blur_voxels: 0.5}
   pretrain:
     epochs: 4
@@ -18,6 +24,7 @@ demo:
     min_rate: 2.0e-4
     max_rate: 4.0e-3
     validation_pairs: 32
+    matching: {steps_per_epoch: 300, batch_size: 24, bscans: 3}
     twins: {batch_size: 32, projector: 128}
   ttc:
     views: 2
@@ -42,13 +49,19 @@ smoke:
   simulate: {graded_eyes: 26, ungraded_eyes: 6, follow_up_months: 24.0}
   split: {folds: 2, validation: 0.3, min_pretrain_patients: 3}
   crop: {bscans: 4, rows: 32, ascans: 32}
-  network: {channels: 4, blocks: 3, features: 4, resnet: {depth: 18, channels: 2}}
+  network:
+    channels: 4
+    blocks: 3
+    features: 4
+    bands: {channels: 4, layers: 2, features: 4}
+    resnet: {depth: 18, channels: 2}
   pretrain:
     epochs: 2
     steps_per_epoch: 5
     min_rate: 2.0e-4
     max_rate: 4.0e-3
     validation_pairs: 4
+    matching: {steps_per_epoch: 20, batch_size: 4, bscans: 2}
     twins: {batch_size: 8, projector: 16}
   ttc:
     views: 2

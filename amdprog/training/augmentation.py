@@ -42,13 +42,14 @@ class RandomGamma:
 
 @dataclass(frozen=True)
 class Views:
-    """Each view is a volume and a mask of shape (1, B-scans, rows, A-scans)."""
+    """Each view is a volume and a mask of shape (channels, B-scans, rows, A-scans)."""
 
     crop: CropParams
     augment: AugmentParams
+    with_layers: bool = False
 
     def plain(self, path: Path) -> View:
-        return View(*(part[:, *self.crop.centre] for part in _load(path)))
+        return View(*(part[:, *self.crop.centre] for part in self._load(path)))
 
     def augmented(self, paths: list[Path], rng: np.random.Generator) -> list[View]:
         """The scans share one translation, flip and contrast, and each gets its own blur and noise.
@@ -59,9 +60,9 @@ class Views:
 
         contrast = RandomGamma.draw(self.augment.contrast, rng)
         images: dict[str, tio.Image] = {}
-        for n, (volume, mask) in enumerate(map(_load, paths)):
-            images[f"volume{n}"] = tio.ScalarImage(tensor=2 * contrast((volume + 1) / 2) - 1)
-            images[f"mask{n}"] = tio.LabelMap(tensor=mask)
+        for n, (volume, mask) in enumerate(map(self._load, paths)):
+            images[f"volume{n}"] = tio.ScalarImage(tensor=2 * contrast((volume[:1] + 1) / 2) - 1)
+            images[f"mask{n}"] = tio.LabelMap(tensor=torch.cat([mask, volume[1:]]))
         margin = np.subtract(self.crop.stored_shape, self.crop.shape)
         start = rng.integers(margin + 1)
         cropping = np.column_stack([start, margin - start]).ravel().tolist()
@@ -74,14 +75,15 @@ class Views:
         ]
         with seeded(int(rng.integers(2**63))):
             subject = tio.Compose(transforms, copy=False)(tio.Subject(images))
-        return [
-            View(subject[f"volume{n}"].data, subject[f"mask{n}"].data) for n in range(len(paths))
-        ]
+        moved = ((subject[f"volume{n}"].data, subject[f"mask{n}"].data) for n in range(len(paths)))
+        return [View(torch.cat([grey, labels[1:]]), labels[:1]) for grey, labels in moved]
+
+    def _load(self, path: Path) -> View:
+        return view_of(Crop.load(path), self.crop, with_layers=self.with_layers)
 
 
-def _load(path: Path) -> View:
-    crop = Crop.load(path)
-    return View.of(crop.volume, crop.mask)
+def view_of(crop: Crop, settings: CropParams, *, with_layers: bool) -> View:
+    return View.with_layers(crop, settings) if with_layers else View.of(crop.volume, crop.mask)
 
 
 def stack(views: list[View], device: torch.device) -> View:

@@ -17,21 +17,32 @@ def by_depth_row(features: Tensor) -> Tensor:
     return torch.cat([mean, spread], dim=1).flatten(1)
 
 
+def summarise(features: Tensor, band_features: int) -> Tensor:
+    """A vector for each scan: `by_depth_row`, and then the mean of each of the band features."""
+    local, bands = features.tensor_split([features.shape[1] - band_features], dim=1)
+    return torch.cat([by_depth_row(local), bands.mean(dim=(2, 3, 4))], dim=1)
+
+
 class SurvivalHead(Head):
     """A regression on the mean and spread of each feature in each depth row.
 
     The rows of a flattened crop are layers of the retina, so this asks how much of what lies in
     which layer, wherever it lies. Features are first centred on the training scans' mean map,
-    which takes out the foveal pit.
+    which takes out the foveal pit. The last `band_features` have told the layers apart already.
+
+    Attributes:
+        blocks: The lengths of the summary's parts, which are of unlike kinds.
     """
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, band_features: int = 0) -> None:
         super().__init__(shape)
         channels, _, rows, _ = shape
-        self.regression = SurvivalRegression(2 * channels * rows)
+        self.band_features = band_features
+        self.blocks = [n for n in (2 * (channels - band_features) * rows, band_features) if n]
+        self.regression = SurvivalRegression(sum(self.blocks))
 
     def summarise(self, features: Tensor) -> Tensor:
-        return by_depth_row(features - self.centre)
+        return summarise(features - self.centre, self.band_features)
 
     def logits(self, features: Tensor) -> Tensor:
         return self.regression.logits(self.summarise(features))
@@ -49,12 +60,15 @@ class SurvivalHead(Head):
         A mean is a sum over places, and so is a spread, as Σ (x − mean)² / (n · spread). So the
         shares add up to each logit, but for a constant.
         """
-        centred = features - self.centre
         channels, bscans, rows, ascans = self.centre.shape
-        mean, spread = self.summarise(features).view(-1, 2, channels, 1, rows, 1).unbind(1)
-        shares = torch.cat([centred, (centred - mean).square() / spread], dim=1)
-        weight = (self.regression.weight * self.regression.scale).view(2, 2 * channels, rows)
-        return torch.einsum("ncbda,ocd->nobda", shares, weight) / (bscans * ascans)
+        local, bands = (features - self.centre).tensor_split([channels - self.band_features], dim=1)
+        mean, spread = by_depth_row(local).view(len(local), 2, -1, 1, rows, 1).unbind(1)
+        shares = torch.cat([local, (local - mean).square() / spread], dim=1)
+        weight = self.regression.weight * self.regression.scale
+        of_rows, of_bands = weight.tensor_split(self.blocks[:1], dim=1)
+        evidence = torch.einsum("ncbda,ocd->nobda", shares, of_rows.view(2, -1, rows))
+        evidence += torch.einsum("ncbda,oc->nobda", bands, of_bands) / rows
+        return evidence / (bscans * ascans)
 
     def saliency(self, features: Tensor) -> Tensor:
         """What raises the risk above the rest of its depth row: for p(0) as far as that is likely,
@@ -74,7 +88,7 @@ def _fitted_by(settings: TtcParams) -> str:
 
 
 SURVIVAL = HeadKind(
-    build=lambda encoder, settings: SurvivalHead(encoder.features),
+    build=lambda encoder, settings: SurvivalHead(encoder.features, encoder.band_features),
     sentence=lambda encoder, settings: (
         "The head gave the chance that the eye had already converted and a sigmoid in log time for "
         "later conversion, fitted by interval-censored likelihood. Every scan had the same weight, "
