@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from amdprog.conversion.covariates import Range
 from amdprog.params import CropParams, Section
 from amdprog.retina.crop import Crop
 from amdprog.scans.scan import known_make
@@ -40,6 +41,7 @@ class Provenance(Section):
     Attributes:
         scans: Their content hashes.
         scanners: The makes that the heads were fitted on, as far as they are known.
+        ranges: As a covariate's `Range`. Files before format 4 have the lowest and highest value.
         dry_thickness_um: The 1st and 99th percentile of `typical_thickness_um` in dry eyes.
     """
 
@@ -60,7 +62,7 @@ class Provenance(Section):
         return cls(
             scans=sorted(set(seen["hash"])),
             scanners=sorted(set(graded["make"].dropna())),
-            ranges={name: (graded[name].min(), graded[name].max()) for name in _TOLERANCES},
+            ranges={name: _range(graded, name) for name in _TOLERANCES},
             dry_thickness_um=tuple(np.percentile(thickness_um[graded["t_minus"] >= 0], [1, 99])),
         )
 
@@ -114,6 +116,14 @@ class Provenance(Section):
                 + " and ".join(self.scanners)
             )
         return ways
+
+
+def _range(scans: "DataFrame", name: str) -> tuple[float, float]:
+    values = scans[name].dropna().astype(float)
+    if values.nunique() < 2:  # Such as a protocol's spacing, which all patients share.
+        return values.min(), values.max()
+    own = Range.of_patients([list(one) for _, one in values.groupby(scans["patient"])])
+    return own.low, own.high
 
 
 def typical_thickness_um(crop: Crop, settings: CropParams) -> float:
