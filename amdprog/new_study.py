@@ -53,10 +53,17 @@ def create_study(
     for template, name in _COPIED.items():
         with atomic(root / name) as scratch:
             shutil.copyfile(TEMPLATES / template, scratch)
-    write_text(root / PARAMS, params_text(profile, changes))
+    write_text(root / PARAMS, _params_text(profile, changes, simulated=visits is None))
     write_text(root / PIPELINE, _pipeline_text(others, simulated=visits is None))
     _commit(root)
     return [] if files is None else dvc_problems(files, Study(root, read_params(root / PARAMS)))
+
+
+def _params_text(profile: str, changes: dict[str, Any], *, simulated: bool) -> str:
+    params = YAML().load(params_text(profile, changes))
+    if not simulated:
+        del params["simulate"]
+    return yaml_text(params)
 
 
 def _pipeline_text(others: list[Path], *, simulated: bool) -> str:

@@ -117,3 +117,15 @@ def test_a_bad_parameter_or_a_missing_input_gets_one_message(amdprog, tmp_path, 
     assert outcome.failed
     assert message in outcome.err
     assert len(outcome.err.splitlines()) == 1
+
+
+def test_only_a_simulated_study_has_the_simulator_s_parameters(amdprog, tmp_path):
+    (tmp_path / "visits.csv").write_text(
+        "patient,eye,date,scan,diagnosis\nA,OD,2020-01-15,scans/a.vol,iAMD\n"
+    )
+    amdprog("init", "own", "--profile=smoke", "--visits=visits.csv")
+    amdprog("init", "simulated", "--profile=smoke")
+    own, simulated = ((tmp_path / n / "params.yaml").read_text() for n in ("own", "simulated"))
+    assert simulated == params_text("smoke", {})
+    assert set(YAML().load(simulated)) - set(YAML().load(own)) == {"simulate"}
+    assert "\n\ndata:\n" in own
