@@ -138,6 +138,11 @@ def _check_writable(folder: Path) -> None:
         raise InputError(f"{nearest}: it is a file. Name a folder.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: you may not write in this folder. Name another.")
+    if (record := folder / RECORD).exists() and not os.access(record, os.W_OK):
+        raise InputError(
+            f"{record}: this list of amdprog's outputs is read-only. Make it writable, or name "
+            "another folder."
+        )
 
 
 def _recorded(folder: Path) -> set[str]:

@@ -117,3 +117,10 @@ def test_the_record_holds_only_digests_and_does_not_grow_on_a_rerun(tmp_path):
     for _ in range(2):
         write(tmp_path / "Testerfield_4473.html", "Testerfield")
     assert re.fullmatch(r"1 [0-9a-f]{64}\n", (tmp_path / RECORD).read_text())
+
+
+def test_a_read_only_record_is_named_before_any_work(tmp_path, monkeypatch):
+    write(tmp_path / "m.csv", "287")
+    monkeypatch.setattr("os.access", lambda path, _: path.name != RECORD)
+    with pytest.raises(InputError, match="list of amdprog's outputs is read-only"):
+        MEASURE.check_file(tmp_path / "new.csv", ".csv")
