@@ -30,6 +30,16 @@ _OUTCOME = re.compile(
     r"(first_|n_|number_of_|total_)?inject(ed|ions?)|t_(plus|minus|death)"
 )
 _OF_THE_OTHER_EYE = re.compile(r"fellow|other_eye|contralateral")
+# Among a few eyes, any of these may agree with the conversions by chance. None records one.
+_NO_OUTCOME = re.compile(
+    r"smok|tobacco|diabet|hypertens|cardi|phak|lens|cataract|glaucoma|supplement|vitamin|statin|"
+    r"aspirin|anticoag|family|drusen|pigment|ethnic|(^|_)(race|(fe)?male)($|_)|consent|dilat|"
+    r"driv|insur|grader|reader|operator|doctor|physician|consultant"
+)
+_ENDS_RISK = re.compile(
+    r"conver[ts]|(^|_)(n_?v?amd|wet|cnv|mnv|treated|ivts?|died|dead)($|_)|neovasc|exudative|"
+    r"inject|anti_?vegf|death|deceased"
+)
 _DATE = re.compile(r"(.*_)?dat(e|um)(_.*)?")
 # With more categories than this, and few patients in each, a column is an ID or free text.
 _MANY_CATEGORIES = 20
@@ -116,7 +126,9 @@ def with_covariates(
             known = in_order["sex"].mask(in_order["sex"].map(cells.is_unknown_sex))
             values = known.groupby(in_order["patient"]).transform("first")
         elif column in sheet:
-            values = _carried_forward(parse_covariate(sheet[column], findings), in_order)
+            values = parse_covariate(sheet[column], findings)
+            values = _without_missing_codes(values.rename(column), rows["patient"], findings)
+            values = _carried_forward(values, in_order)
             _report_free_text(name, values, in_order["patient"], findings)
             if column == "fellow_eye":
                 values = _with_derived(values, rows[column])
@@ -137,12 +149,10 @@ def parse_covariate(column: pd.Series, findings: Findings) -> pd.Series:
         return cells.parse_column(column, cells.yes_or_no, findings)
     if 2 * numbers > len(filled):
         parse = partial(cells.number, decimal=cells.shared_decimal_mark(filled))
-        values = cells.parse_column(column, lambda cell: _spell(parse(cell)), findings)
-        return _without_missing_codes(values.rename(column.name), findings)
+        return cells.parse_column(column, lambda cell: _spell(parse(cell)), findings)
     # Among words, "none" is an answer and not a blank.
     none = (column.str.casefold() == "none") & (len(filled) > 0)
-    values = cells.parse_column(column, _word, findings).mask(none, "none")
-    return _without_missing_codes(values.rename(column.name), findings)
+    return cells.parse_column(column, _word, findings).mask(none, "none")
 
 
 def _yes_or_no(cell: str) -> str | None:
@@ -161,17 +171,19 @@ def _spell(number: float) -> str:
     return f"{number:.15g}"
 
 
-def _without_missing_codes(values: pd.Series, findings: Findings) -> pd.Series:
+def _without_missing_codes(values: pd.Series, patients: pd.Series, findings: Findings) -> pd.Series:
     """Report and blank codes such as 999 and -99, unless the column's other values reach them."""
     given = values.dropna()
     suspects = set(filter(_MISSING_CODE.fullmatch, given))
     others = [value for value in given if value not in suspects]
     numbers = [cells.number(value, ".") for value in others if cells.is_number(value)]
+    # However many visits a few patients have, they do not show how widely the values spread.
+    few = patients[given.index[~given.isin(suspects)]].nunique() < _ENOUGH_VALUES
     codes = set()
     for suspect in sorted(suspects, key=lambda suspect: (abs(float(suspect)), suspect)):
         value = float(suspect)
         among_words = 2 * len(numbers) < len(others)
-        if (abs(value) >= 99 or value < 0) if among_words else _is_far(value, numbers):
+        if (abs(value) >= 99 or value < 0) if among_words else _is_far(value, numbers, few):
             codes.add(suspect)
         elif not among_words:
             numbers.append(value)
@@ -179,19 +191,20 @@ def _without_missing_codes(values: pd.Series, findings: Findings) -> pd.Series:
         findings.problem(
             row,
             f"{values.name} {code!r} looks like a code for a missing value, as it is far from the "
-            "column's other values. Leave the cell blank if the value is unknown.",
+            "column's other values. Leave the cell blank if the value is unknown. If it was "
+            f"measured, write it as {_spell(float(code) + 0.01)}.",
         )
     return values.mask(values.isin(codes))
 
 
-def _is_far(value: float, others: list[float]) -> bool:
+def _is_far(value: float, others: list[float], few_patients: bool) -> bool:
     if not others:
         return value >= 999 or value <= -99
     low, high = min(others), max(others)
     if value < 0 <= low and (value <= -99 or len(set(others)) >= _ENOUGH_VALUES):
         return True
     size = max(abs(low), abs(high))
-    if len(others) < _ENOUGH_VALUES:
+    if few_patients:
         return abs(value) >= 99 and abs(value) > 3 * size
     apart = max(low - value, value - high) > high - low
     return apart and (abs(value) > 1.5 * size or value < 0 < low - 1)
@@ -254,7 +267,9 @@ def undated_conversions(unread: pd.DataFrame, eyes: pd.Series, dated: pd.Series)
     """
     found: dict[str, tuple[int, str]] = {}
     for name, column in unread[eyes.isin(dated.index)].items():
-        for marks in () if _OF_THE_OTHER_EYE.search(name) else _ways_to_mark(column, eyes, dated):
+        if _OF_THE_OTHER_EYE.search(name) or _NO_OUTCOME.search(name):
+            continue
+        for marks in _ways_to_mark(column, eyes, dated):
             marked = marks.groupby(eyes).any()[dated.index]
             if _agrees(marked, dated):
                 for row in marks.index[marks & ~eyes[marks.index].map(dated).astype(bool)]:
@@ -275,6 +290,19 @@ def _ways_to_mark(column: pd.Series, eyes: pd.Series, dated: pd.Series) -> Itera
         # With so few eyes, a measurement or a remark is too often filled in by chance.
         marks.discard("a number")
     yield from (meanings == mark for mark in sorted(marks))
+
+
+def unread_outcomes(unread: pd.DataFrame) -> pd.Series:
+    """For each row, the first of these columns that speaks of nAMD, treatment or death, or None."""
+    found = pd.Series(None, unread.index, dtype=object)
+    for name, column in unread.items():
+        if not _OF_THE_OTHER_EYE.search(name) and not _NO_OUTCOME.search(name):
+            marks = {"nAMD", "converted", "died", "dead", "deceased"}
+            if _ENDS_RISK.search(name):
+                marks |= {"yes", "2", "a number", "a date"}
+            marked = column.isin([cell for cell in set(column) if _meaning(cell) in marks])
+            found = found.mask(marked & found.isna(), name)
+    return found
 
 
 def _meaning(cell: str) -> str:

@@ -8,7 +8,12 @@ import pandas as pd
 
 from amdprog.cohort import cells
 from amdprog.cohort.cells import is_only_dry, with_codes_replaced
-from amdprog.cohort.covariates import find_covariates, undated_conversions, with_covariates
+from amdprog.cohort.covariates import (
+    find_covariates,
+    undated_conversions,
+    unread_outcomes,
+    with_covariates,
+)
 from amdprog.cohort.dates import (
     has_time_zone,
     parse_dates,
@@ -55,6 +60,11 @@ _PATHS = ["scan", "layers"]
 COLUMNS = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
 _OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS]
 _REPEATED = "Another row has the same patient, eye and date."
+_UNREAD = (
+    "The table's column {!r} may show that this eye has converted or was treated, or that the "
+    "patient has died, but amdprog does not read it. If so, map it to diagnosis, conversion_date, "
+    "first_injection or death_date with --column."
+)
 _OF_A_VISIT = [
     *("row", *KEYS, "scan", "diagnosis", "graded", "t_minus", "t_plus", "age", "sex", "site"),
     *("scanner", "axial_um", "lateral_um", "bscan_um", "layers", "series", "same_person"),
@@ -154,10 +164,12 @@ def _parse_sheet(
     rows = _parse_cells(path, sheet, settings, findings)
     has_graded_column = "graded" in sheet or LAST_GRADED in sheet
     rows["fellow_eye"] = fellow_eye(rows, settings, has_graded_column=has_graded_column)
-    _report_undated(
-        rows, sheet.loc[:, ~sheet.columns.isin([*COLUMNS, GRADE_DATE, *columns.values()])], findings
-    )
+    _report_undated(rows, _unread(sheet, columns), findings)
     return with_covariates(rows, sheet, columns, findings)
+
+
+def _unread(sheet: pd.DataFrame, covariates: dict[str, str]) -> pd.DataFrame:
+    return sheet.loc[:, ~sheet.columns.isin([*COLUMNS, GRADE_DATE, *covariates.values()])]
 
 
 def _parse_cells(
@@ -253,6 +265,10 @@ def read_listed_scans(
     refuse(path, findings.in_order())
     columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=False)
     _check_used(path, sheet, settings, [*COLUMNS, *columns.values()])
+    if "age" in sheet and "age" not in columns.values():
+        # It only helps to tell patients apart, so an age such as "90+" costs nobody their risk.
+        ages = cells.parse_column(sheet["age"], _NUMBERS["age"], Findings())
+        sheet = sheet.assign(age=sheet["age"].where(ages.notna(), ""))
     rows = _parse_sheet(path, sheet, columns, settings, findings)
     listed = ~sheet["scan"].map(cells.is_blank)
     _refuse_unplaced(path, sheet, listed, settings)
@@ -265,7 +281,16 @@ def read_listed_scans(
     scans = rows.loc[listed, [*_OF_A_SCAN, "date_is_utc", "fellow_eye", *_covariates(rows)]]
     scans = scans.join(states)
     scans["note"] = scans["note"].mask(scans.duplicated(KEYS, keep=False), _REPEATED)
+    unread = _unread_notes(placed, _unread(sheet, columns)).reindex(scans.index)
+    known = scans["converted"] | scans["death_date"].notna() | scans["event_date"].notna()
+    scans["note"] = scans["note"].mask(unread.notna() & ~known, unread)
     return scans.reset_index()
+
+
+def _unread_notes(rows: pd.DataFrame, unread: pd.DataFrame) -> pd.Series:
+    """A note for each row of an eye from the first in which an unread column has an outcome."""
+    rows = rows.assign(column=unread_outcomes(unread)).sort_values("date", kind="stable")
+    return rows.groupby(KEYS[:2])["column"].ffill().dropna().map(_UNREAD.format)
 
 
 def _refuse_unplaced(

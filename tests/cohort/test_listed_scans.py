@@ -71,3 +71,46 @@ def test_a_problem_is_its_patient_s_alone(tmp_path):
     listed = read_listed_scans(path, TableParams())
     assert states(listed) == "pp.nn"
     assert listed.loc[0, "problem"].startswith("row 3: sex is 'M'")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "expected"),
+    [
+        ("Dx", "wet AMD", "nn"),
+        ("Wet AMD", "Y", "nn"),
+        ("Date of first injection", "2009-03-01", "nn"),
+        ("Injections", "7", "nn"),
+        ("Status", "deceased", "nn"),
+        ("Wet AMD", "N", ".."),
+        ("Injections", "0", ".."),
+        ("Dx", "dry", ".."),
+        ("Fellow eye", "nAMD", ".."),
+        ("Smoker", "yes", ".."),
+    ],
+)
+def test_an_outcome_in_a_column_that_is_not_read_gets_a_note(tmp_path, column, cell, expected):
+    listed = yearly(tmp_path, "..", **{column: cell})
+    assert states(listed) == expected
+    assert all("does not read it" in note for note in listed["note"].dropna())
+
+
+def test_a_risk_factor_in_a_short_worklist_is_no_conversion(tmp_path):
+    rows = "A,OD,2020-01-01,a,,yes", "B,OD,2020-01-01,b,2019-01-01,yes", "C,OD,2020-01-01,c,,no"
+    for column, expected in (("Smoker", ".c."), ("Pseudophakic", ".c."), ("Ereignis", "pc.")):
+        path = write(tmp_path, f"patient,eye,date,scan,conversion_date,{column}", *rows)
+        assert states(read_listed_scans(path, TableParams())) == expected
+
+
+def test_an_unreadable_age_matters_only_to_a_model_that_uses_it(tmp_path):
+    path = write(tmp_path, "patient,eye,date,scan,age", "A,OD,2020-01-01,a.vol,90+")
+    assert states(read_listed_scans(path, TableParams())) == "."
+    assert states(read_listed_scans(path, TableParams(), ["age"])) == "p"
+
+
+def test_a_good_eye_s_letters_beside_a_poor_eye_s_are_no_code_for_missing(tmp_path):
+    poor = [f"A,OS,{2005 + n}-01-01,,{30 + n}" for n in range(12)]
+    rows = "A,OD,2020-01-01,a.vol,77", "B,OD,2020-01-01,b.vol,-99"
+    path = write(tmp_path, "patient,eye,date,scan,letters", *rows, *poor)
+    listed = read_listed_scans(path, TableParams(), ["letters"])
+    assert states(listed) == ".p"
+    assert listed.loc[0, "covariate:letters"] == "77"
