@@ -141,7 +141,7 @@ def decimal_mark(cell: str) -> str | None:
 
 
 def shared_decimal_mark(cells: Iterable[str]) -> str | None:
-    """The one decimal mark that these cells show, which settles cells such as 1,234."""
+    """The one decimal mark that these cells show, which tells how to read 1,234."""
     # Which digits a number has is moot, unless the first is a zero.
     shapes = {cell.translate(_ONES) for cell in set(cells)}
     marks = set(map(decimal_mark, shapes)) - {None}

@@ -66,7 +66,7 @@ def add_outcomes(
     event: Event = "nAMD",
     test_from: datetime.date | None = None,
 ) -> pd.DataFrame:
-    """Add the months to each outcome, settle `graded` and `diagnosis`, and drop unused visits.
+    """Add the months to each outcome, fill in `graded` and `diagnosis`, and drop unused visits.
 
     Args:
         table: Indexed by row, with no blank patient, eye or date.

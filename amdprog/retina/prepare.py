@@ -1,4 +1,8 @@
-"""From a file to the networks' input: the one way in, for training and for `risk` alike."""
+"""Whether a sound crop can be cut from a scan, and cutting it.
+
+The commands come here through `amdprog.preprocessing.prepare`. A Python caller with one file can
+use `prepare`.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

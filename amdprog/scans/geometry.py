@@ -14,7 +14,7 @@ _PARALLEL_COSINE = np.cos(np.radians(10))
 
 
 @dataclass(frozen=True)
-class Layout:
+class RasterGeometry:
     """`step` is between B-scans and `length` along one, in the unit of the positions."""
 
     pattern: Pattern
@@ -34,19 +34,19 @@ def line_pattern(lines: NDArray[np.float64]) -> Pattern:
     return "radial" if np.abs(along @ along[0]).min() < _PARALLEL_COSINE else "raster"
 
 
-def layout(lines: NDArray[np.float64], *, rounding: float = 0) -> Layout:
+def layout(lines: NDArray[np.float64], *, rounding: float = 0) -> RasterGeometry:
     """The layout of (B-scans, 4) lines on a fundus image whose y grows towards inferior."""
     pattern = line_pattern(lines)
     if not _placed(lines):
-        return Layout(pattern)
+        return RasterGeometry(pattern)
     along = lines[0, 2:] - lines[0, :2]
     length = float(np.linalg.norm(along))
     if pattern != "raster":
-        return Layout(pattern, length=length)
+        return RasterGeometry(pattern, length=length)
     across = np.array([-along[1], along[0]]) / length
     across *= np.sign(across[np.abs(across).argmax()])
     step = even_step((lines[:, :2] + lines[:, 2:]) / 2 @ across, rounding=rounding)
-    return Layout(pattern, abs(step) or None, length, order_of(along[0], along[1], step))
+    return RasterGeometry(pattern, abs(step) or None, length, order_of(along[0], along[1], step))
 
 
 def field_of(lines_mm: NDArray[np.float64]) -> tuple[float, float] | None:

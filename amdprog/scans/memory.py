@@ -9,10 +9,7 @@ from numpy.typing import NDArray
 
 from amdprog.errors import naming
 from amdprog.scans import axes
-from amdprog.scans.read import FEWEST_PIXELS, SPACING_RULE, assemble
-from amdprog.scans.read import AnySpacing as AnySpacing
-from amdprog.scans.read import as_eye as as_eye
-from amdprog.scans.read import as_spacing as as_spacing
+from amdprog.scans.read import FEWEST_PIXELS, SPACING_RULE, AnySpacing, as_eye, as_spacing, assemble
 from amdprog.scans.scan import Scan
 from amdprog.scans.source import Content, Source
 

@@ -23,10 +23,8 @@ from amdprog.scans.axes import as_acquired
 from amdprog.scans.display import as_displayed
 from amdprog.scans.find import Finder, Found
 from amdprog.scans.formats import FORMATS
-from amdprog.scans.scan import Eye, Scan, Spacing
-from amdprog.scans.scan import Header as Header
-from amdprog.scans.source import PassedOver as PassedOver
-from amdprog.scans.source import Source, damaged, parse_eye
+from amdprog.scans.scan import Eye, Header, Scan, Spacing
+from amdprog.scans.source import PassedOver, Source, damaged, parse_eye
 from amdprog.scans.spacing import choose_spacing
 
 AnyPath = str | os.PathLike[str]

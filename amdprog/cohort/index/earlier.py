@@ -50,7 +50,7 @@ class IndexRecord(BaseModel):
 
 
 @dataclass
-class TableRow:
+class EarlierRow:
     """A row of the table.
 
     Attributes:
@@ -74,7 +74,7 @@ class EarlierTable:
 
     header: dict[str, str] = field(default_factory=dict)
     above: TextRows = field(default_factory=list)
-    entries: list[TableRow] = field(default_factory=list)
+    entries: list[EarlierRow] = field(default_factory=list)
     deleted_columns: set[str] = field(default_factory=set)
 
 
@@ -141,7 +141,7 @@ def read_earlier(path: Path, scans: list[Cells]) -> EarlierTable:
     for entry in entries:
         entry.recorded = entry.recorded or known.get(entry.scan, {})
     _restore(entries, spellings)
-    entries += [TableRow(row, scan_id(row), row, deleted=True) for row in unclaimed]
+    entries += [EarlierRow(row, scan_id(row), row, deleted=True) for row in unclaimed]
     earlier.deleted_columns = set(record.columns if record else ()) - set(earlier.header)
     return earlier
 
@@ -176,7 +176,7 @@ def _read_table(path: Path, required: list[str]) -> EarlierTable:
     scans = pd.Series([row["scan"] for row in rows], name="scan", dtype=object)
     files = locate_column(scans.map(as_utf8), folder, Findings()).fillna("")
     entries = [
-        TableRow(row, scan_id(row | {"scan": file and scan_cell(Path(file), folder)}))
+        EarlierRow(row, scan_id(row | {"scan": file and scan_cell(Path(file), folder)}))
         for row, file in zip(rows, files, strict=True)
     ]
     # Excel's line "sep=;" would be false above a table that is written with commas.
@@ -196,11 +196,11 @@ def _eye_and_date(row: Cells) -> tuple[str, ...]:
 
 
 def _claim(
-    entries: list[TableRow],
+    entries: list[EarlierRow],
     rows: list[Cells],
-    entry_key: Callable[[TableRow], Hashable],
+    entry_key: Callable[[EarlierRow], Hashable],
     row_key: Callable[[Cells], Hashable],
-    fits: Callable[[TableRow, Cells], bool],
+    fits: Callable[[EarlierRow, Cells], bool],
 ) -> list[Cells]:
     """Give each entry that has none the `recorded` with its key, and return the rows left over."""
     waiting = defaultdict(list)
@@ -215,7 +215,7 @@ def _claim(
     return [row for row in rows if id(row) in left]
 
 
-def _restore(entries: list[TableRow], spellings: ExcelSpellings) -> None:
+def _restore(entries: list[EarlierRow], spellings: ExcelSpellings) -> None:
     """Undo the spreadsheet's spellings. An ID gets its zeros back in the user's own rows too."""
     meant = defaultdict(set)
     for entry in entries:

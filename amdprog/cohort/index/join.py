@@ -74,7 +74,7 @@ def join_grades(
             line = f"{_name_eye(own[0].cells)}: {_name_rows(own)}"
             report.lists[FELLOW if late else UNUSED].append(line)
             continue
-        for visit in _join_eye(scanned[key], eye, columns, within_days, window_days, report):
+        for visit in _join_eye(scanned[key], eye, columns, within_days, window_days):
             line = f"{label(visit.cells)}: row {visit.row}"
             if "conversion_date" in columns or any(map(visit.cells.get, OUTCOME)):
                 rows.append(_unscanned(visit, scanned[key][0], columns))
@@ -171,7 +171,6 @@ def _join_eye(
     columns: list[str],
     within_days: int,
     window_days: int,
-    report: IndexReport,
 ) -> list[GradeRow]:
     """Fill in one eye's scans, and return the visits that no scan took."""
     taken = []

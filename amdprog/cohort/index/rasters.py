@@ -22,7 +22,8 @@ from amdprog.cohort.problems import count
 from amdprog.errors import InputError, printable
 from amdprog.params import TableParams
 from amdprog.progress import progress
-from amdprog.scans.read import Header, read_header, survey
+from amdprog.scans.read import read_header, survey
+from amdprog.scans.scan import Header
 
 _UTC = "the date is in universal time (UTC), and may be a day off the clinic's"
 _SEVERAL = (

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from amdprog.cohort.index.earlier import EarlierTable, TableRow, is_iso
+from amdprog.cohort.index.earlier import EarlierRow, EarlierTable, is_iso
 from amdprog.cohort.index.grades import OUTCOME, late_amd_dates
 from amdprog.cohort.index.rasters import Raster
 from amdprog.cohort.index.rows import (
@@ -29,7 +29,7 @@ RENAMED = "New rows with an ID that you changed in other rows. Check that they h
 
 
 def as_in_table(
-    rasters: list[Raster], entries: list[TableRow], table_folder: Path, report: IndexReport
+    rasters: list[Raster], entries: list[EarlierRow], table_folder: Path, report: IndexReport
 ) -> list[Raster]:
     """The rasters with the user's patient, eye and date, and any others that the table names.
 
@@ -77,7 +77,7 @@ def merge_tables(
         if entry.deleted and row and scan_id(row.cells) not in ((), entry.scan):
             # A new scan is no deleted row, but a grade that was deleted stays so.
             blank = {name: "" for name in entry.recorded if name not in KEYS and not entry.scan}
-            entry = TableRow(entry.recorded | blank, (), entry.recorded)
+            entry = EarlierRow(entry.recorded | blank, (), entry.recorded)
         if row is None and entry.recorded and not entry.recorded["scan"] and not entry.deleted:
             edited = any(map(entry.is_edited, entry.cells))
             fate = "kept, as you edited it" if edited else "removed"
@@ -105,7 +105,7 @@ def merge_tables(
     return table + new, record + new + deleted
 
 
-def _new_grades_of_deleted(entries: list[TableRow], rows: list[FoundRow]) -> list[FoundRow]:
+def _new_grades_of_deleted(entries: list[EarlierRow], rows: list[FoundRow]) -> list[FoundRow]:
     """A deleted row takes with it only the grade that it had. A newer one gets a row of its own."""
     deleted = {entry.scan: entry.recorded for entry in entries if entry.deleted and entry.scan}
     placed = {_grade_id(row.cells) for row in rows if scan_id(row.cells) not in deleted}
@@ -155,9 +155,9 @@ def _usable(name: str, cell: str) -> bool:
     return {"eye": cell in ("OD", "OS"), "date": is_iso(cell)}.get(name, bool(cell))
 
 
-def _partners(entries: list[TableRow], rows: list[FoundRow]) -> dict[int, FoundRow]:
+def _partners(entries: list[EarlierRow], rows: list[FoundRow]) -> dict[int, FoundRow]:
     """Today's row for each entry, by its index: by the scan, or else the visit, or the grade."""
-    keys: list[tuple[Callable[[TableRow], object], Callable[[Cells], object]]] = [
+    keys: list[tuple[Callable[[EarlierRow], object], Callable[[Cells], object]]] = [
         (lambda entry: entry.scan or scan_id(entry.recorded), scan_id),
         (lambda entry: visit_id(entry.cells), visit_id),
         (lambda entry: entry.recorded and _grade_id(entry.recorded), _grade_id),
@@ -180,7 +180,7 @@ def _grade_id(cells: Cells) -> tuple[str, ...]:
 
 
 def _refuse_losing_grades(
-    path: Path, entries: list[TableRow], partners: dict[int, FoundRow]
+    path: Path, entries: list[EarlierRow], partners: dict[int, FoundRow]
 ) -> None:
     """A few grades may be withdrawn. If most are, the file is missing or holds only new ones."""
     graded = [
@@ -196,7 +196,7 @@ def _refuse_losing_grades(
         )
 
 
-def _merge(entry: TableRow, today: Cells, report: IndexReport) -> Cells:
+def _merge(entry: EarlierRow, today: Cells, report: IndexReport) -> Cells:
     cells = dict(entry.cells)
     for name, new in today.items():
         old, was = cells.get(name, ""), entry.recorded.get(name, "")
