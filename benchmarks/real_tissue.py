@@ -1,7 +1,7 @@
 """A cohort made from three real volumes, warped and painted. It uses none of the simulator's code.
 
-The hazard hangs on three painted signs, on how fast they grow, and on age and smoking. The drusen,
-real and painted, have no part in it.
+The hazard hangs on the signs of `painted_signs`, on how fast they grow, and on age and smoking. The
+drusen, real and painted, have no part in it.
 """
 
 import datetime
@@ -11,20 +11,20 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import ndimage
-from scipy.special import expit
 
 from amdprog.params import DAYS_PER_MONTH
 from amdprog.retina.analysis import analyse
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.scans.write import write_nrrd
+from benchmarks.painted_signs import PIXEL_UM, Canvas, between, smooth_noise, spot
 
 SOURCES = {
     "drusen-volume/bscans": Spacing(3.872, 11.182, 29.82),
     "xml-exports/drusen": None,
     "xml-exports/healthy-noisy": None,
 }
-SPACING, SHAPE = Spacing(10.0, 44.0, 250.0), (17, 112, 96)
+SPACING, SHAPE = Spacing(PIXEL_UM, 44.0, 250.0), (17, 112, 96)
 HEIGHTS_UM = np.arange(-450.0, 700.0, SPACING.axial_um)
 MONTHS = np.arange(0.0, 121.0)
 
@@ -66,18 +66,16 @@ class Tissue:
 
 
 class Eye:
-    """`signs` are standard scores: of bright spots, lost photoreceptors, and lit choroid."""
-
-    def __init__(self, rng, tissue, clinical_risk):
-        self.tissue, self.seed = tissue, rng.integers(2**63)
-        self.start, pace = rng.normal(size=3), rng.normal()
-        self.growth = 0.012 * np.exp(0.8 * pace)
-        log_hazard = [self.signs(month) @ [0.7, 0.7, 0.5] for month in MONTHS[:-1] + 0.5]
+    def __init__(self, rng, tissue, signs, clinical_risk):
+        self.tissue, self.signs, self.seed = tissue, signs, rng.integers(2**63)
+        self.start, pace = rng.normal(size=len(signs.weights)), rng.normal()
+        self.growth = 0.012 * np.exp(0.8 * pace) * np.array(signs.grows)
+        log_hazard = [self.strengths(month) @ signs.weights for month in MONTHS[:-1] + 0.5]
         hazard = 0.0042 * np.exp(np.array(log_hazard) + 0.35 * pace + clinical_risk)
         self.cumulative_hazard = np.r_[0, np.cumsum(hazard)]
         self.conversion = np.interp(rng.exponential(), self.cumulative_hazard, MONTHS, right=np.inf)
 
-    def signs(self, month):
+    def strengths(self, month):
         return self.start + np.minimum(self.growth * month, 2)
 
     def chance(self, month, ahead):
@@ -93,10 +91,10 @@ class Eye:
         height = (220 + rng.uniform(-25, 25) + tilt)[:, None] - SPACING.axial_um * rows[:, None]
 
         source = _turned(place, own.uniform(0, 2 * np.pi)) * own.uniform(0.85, 1.15, (2, 1, 1))
-        source += 0.12 * np.stack([_field(own, place, 3.0)[:, 0] for _ in range(2)])
-        drusen = np.maximum(_field(own, place, 1.0) - own.uniform(0.6, 2) + month / 200, 0)
+        source += 0.12 * np.stack([smooth_noise(own, place, 3.0)[:, 0] for _ in range(2)])
+        drusen = np.maximum(smooth_noise(own, place, 1.0) - own.uniform(0.6, 2) + month / 200, 0)
         drusen = 80 * np.tanh(drusen)
-        fluid = own.uniform(20, 110) * _spot(place, own.normal(0, 0.4, 2), own.uniform(0.35, 0.7))
+        fluid = own.uniform(20, 110) * spot(place, own.normal(0, 0.4, 2), own.uniform(0.35, 0.7))
         fluid *= month >= self.conversion
         stretch = own.uniform(0.9, 1.1)
         _, rpe = self.tissue.at(source, height[:, :1])
@@ -105,22 +103,10 @@ class Eye:
         grey, _ = self.tissue.at(
             source, np.where(lowered > 60, 60 + (lowered - 60) / stretch, lowered)
         )
-
-        def fill(share, level):
-            grey[...] += np.clip(share, 0, 1) * (level - grey)
-
-        fill(_between(height, 4, 4 + drusen), own.uniform(0.45, 0.65))
-        fill(_between(height, floor, floor + fluid), 0.05)
-        spots, lost, lit = self.signs(month)
-        patches = expit(3 * (_field(own, place, 1.2) + 0.6 * lost - 0.7))
-        fill(0.6 * patches * _between(height - fluid, floor + 12, floor + 52), 0.3)
-        streaks = expit(4 * (_field(own, place, 0.35) + 0.4 * lit - 1.4))
-        grey *= 1 + 0.55 * streaks * _between(height, -400, -10)
-        for appears_at in np.log(np.arange(1, 161) / 14) / 0.8:
-            centre, over_um = own.normal(0, 0.9, 2), own.uniform(55, 130)
-            if (shown := np.clip(4 * (spots - appears_at), 0, 1)) > 0:
-                near = _spot(place, centre, 0.06)
-                fill(1.5 * shown * near * _between(height - fluid - floor - over_um, -14, 14), 0.95)
+        canvas = Canvas(grey, height, height - fluid - floor, place, own)
+        canvas.fill(between(height, 4, 4 + drusen), own.uniform(0.45, 0.65))
+        canvas.fill(between(height, floor, floor + fluid), 0.05)
+        self.signs.paint(canvas, self.strengths(month))
 
         grey *= 1 + 0.05 * np.sin(height / own.uniform(25, 80) + own.uniform(0, 6.3))
         grey = np.maximum(grey, 0) ** rng.uniform(0.92, 1.08)
@@ -133,26 +119,9 @@ def _turned(place, angle):
     return np.tensordot([[cos, -sin], [sin, cos]], place, 1)
 
 
-def _field(rng, place, size_mm):
-    """Smooth noise of about unit variance, as (B-scans, 1, A-scans)."""
-    knots = rng.normal(0, 1.15, (48, 48))
-    return ndimage.map_coordinates(knots, 24 + 2 * place / size_mm, mode="mirror")[:, None]
-
-
-def _spot(place, centre, radius_mm):
-    return np.exp(-np.square(place - centre[:, None, None]).sum(axis=0) / radius_mm**2)[:, None]
-
-
-def _between(height, low, high):
-    """How much of each pixel lies between two heights."""
-    half = SPACING.axial_um / 2
-    inside = np.minimum(height + half, high) - np.maximum(height - half, low)
-    return np.maximum(inside, 0) / SPACING.axial_um
-
-
-def _follow(number, rng, tissue, graded, folder, horizons):
+def _follow(number, rng, tissue, signs, graded, folder, horizons):
     age, smokes, side = rng.normal(76, 6), rng.random() < 0.2, rng.choice(["OD", "OS"])
-    eye = Eye(rng, tissue, 0.04 * (age - 76) + 0.6 * smokes)
+    eye = Eye(rng, tissue, signs, 0.04 * (age - 76) + 0.6 * smokes)
     months = np.cumsum([0, *rng.uniform(3, 9, 12)])
     visits, truths = [], []
     for day in np.rint(months[months < rng.uniform(24, 40)] * DAYS_PER_MONTH):
@@ -169,7 +138,7 @@ def _follow(number, rng, tissue, graded, folder, horizons):
     return pd.DataFrame(visits), pd.DataFrame(truths)
 
 
-def write_cohort(folder, real_folder, params):
+def write_cohort(folder, real_folder, params, signs):
     """Lay it out as the `simulate` stage does, so that `evaluate` finds its true hazard."""
     tissues = [Tissue.read(real_folder / name, spacing) for name, spacing in SOURCES.items()]
     graded, horizons = params.simulate.graded_eyes, params.outcome.months[1:]
@@ -177,7 +146,7 @@ def write_cohort(folder, real_folder, params):
     for part in ("scans", "truth"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     eyes = Parallel(n_jobs=-1)(
-        delayed(_follow)(n, rng, tissues[n % len(tissues)], n < graded, folder, horizons)
+        delayed(_follow)(n, rng, tissues[n % len(tissues)], signs, n < graded, folder, horizons)
         for n, rng in enumerate(rngs)
     )
     for name, tables in zip(("visits", "truth/oracle"), zip(*eyes, strict=True), strict=True):

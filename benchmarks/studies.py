@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -24,8 +25,15 @@ from amdprog.study import (
 )
 from amdprog.tables import read_table
 from benchmarks import real_tissue
+from benchmarks.painted_signs import DEVELOPMENT, HELD_OUT, Listed, Unlisted
 
-COHORTS = ("simulated", "real-tissue")
+# The cohorts of real tissue, with the signs that each has for a seed.
+PAINTED = {
+    "real-tissue": lambda seed: Listed(),
+    "development": partial(Unlisted, DEVELOPMENT),
+    "held-out": partial(Unlisted, HELD_OUT),
+}
+COHORTS = ("simulated", "real-tissue", "held-out")
 OUTPUTS = {
     "simulate": SIMULATED / "visits.csv",
     "preprocess": PREPARED,
@@ -46,9 +54,11 @@ def demo_study(folder, cohort, seed, *, until="train-ttc", changes=None, name=No
     study = Study(root, read_params(root / PARAMS))
     for stage, output in OUTPUTS.items():
         if not (root / output).exists():
-            if (stage, cohort) == ("simulate", "real-tissue"):
+            if stage == "simulate" and cohort in PAINTED:
                 real = Path(os.environ["AMDPROG_REAL_DATA"])
-                real_tissue.write_cohort(root / SIMULATED, real, study.params)
+                real_tissue.write_cohort(
+                    root / SIMULATED, real, study.params, PAINTED[cohort](seed)
+                )
             else:
                 command = [sys.executable, "-m", "amdprog", stage]
                 subprocess.run(command, cwd=root, check=True, stdout=sys.stderr)
@@ -74,19 +84,12 @@ def beside_truth(study, predictions, months=12):
     visits = read_table(study.root / PREPARED / "visits.csv")
     truth = read_table(study.root / ORACLE).rename(columns={f"p_{months}m": "chance"})
     ahead = forecast(predictions["p_0m"].fillna(0), predictions[f"p_{months}m"])
-    table = (
-        predictions[[*KEYS, "fold"]]
-        .assign(forecast=ahead)
-        .merge(visits)
-        .merge(truth[[*KEYS, "chance"]])
-    )
+    table = predictions[KEYS].assign(forecast=ahead).merge(visits).merge(truth[[*KEYS, "chance"]])
     return table[table["t_minus"] >= 0]
 
 
 def expected(table, score="forecast"):
-    return expected_auc(
-        table["chance"].to_numpy(), table[score].to_numpy(), table["fold"].to_numpy()
-    )
+    return expected_auc(table["chance"].to_numpy(), table[score].to_numpy())
 
 
 def print_with_mean(columns):
