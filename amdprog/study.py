@@ -2,7 +2,8 @@
 
 import os
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Self
 
@@ -83,7 +84,7 @@ class Study:
         needed = YAML().load(NEW_PIPELINE)["stages"][stage]["params"]
         watched = YAML().load(pipeline)["stages"].get(stage, {}).get("params", needed)
         for name in needed:
-            is_set = attrgetter(name)(self.params) != attrgetter(name)(Params())
+            is_set = value_of(self.params, name) != value_of(Params(), name)
             if is_set and name not in watched and name.partition(".")[0] not in watched:
                 raise InputError(
                     f"{pipeline}: the stage {stage} depends on {name}, which you have set. "
@@ -116,6 +117,11 @@ def find_model(given: Path | None) -> Path:
         "amdprog ships no conversion model. Name a model file with --model or AMDPROG_MODEL, "
         "or run this in a study where `dvc repro` has trained one."
     )
+
+
+def value_of(params: Params, name: str) -> object:
+    """A parameter or a section by its dotted name in params.yaml, as plain values."""
+    return reduce(getitem, name.split("."), params.model_dump())
 
 
 def _is_foreign(path: Path) -> bool:

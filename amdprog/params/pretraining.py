@@ -120,6 +120,7 @@ class HubParams(Section):
 
 class PretrainParams(Schedule):
     method: MethodName = "morph_match"
+    from_file: Path | None = Field(default=None, alias="from")
     epochs: PositiveInt = 160
     steps_per_epoch: PositiveInt = 2000
     batch_size: PositiveInt = 1

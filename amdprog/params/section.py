@@ -17,14 +17,17 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _name_the_misspelt_key(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                close = get_close_matches(str(key).lower(), cls.model_fields, n=1)
+            if key not in known:
+                close = get_close_matches(str(key).lower(), known, n=1)
                 hint = f"did you mean '{close[0]}'?" if close else "remove it."
                 raise ValueError(f"unknown parameter '{key}'; {hint}")
         return given
