@@ -13,13 +13,14 @@ from pydantic import TypeAdapter
 from amdprog.files import atomic
 from amdprog.preprocessing.named_scan import NamedScan, rasters_in
 from amdprog.retina.analysis import Retina
-from amdprog.retina.blinks import bridge, gap_fault
+from amdprog.retina.blinks import bridge, brighten, gap_fault
 from amdprog.retina.fovea import Fovea
 from amdprog.retina.layer_sources import Origin
 from amdprog.retina.layers import Layers
 from amdprog.retina.maps import GreyLevels
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.quality import Quality
+from amdprog.retina.resample import Floats
 from amdprog.runtime import keys
 from amdprog.scans.scan import Flags, Scan
 from amdprog.study import PREPARED
@@ -44,22 +45,29 @@ class StoredSegmentation:
     layers: Layers
     lost: Flags
     findings: _Findings
+    brightening: Floats | None
 
     @classmethod
     def of(cls, retina: Retina) -> Self:
         findings = _Findings(
             retina.layers_source, retina.fovea, retina.levels, retina.measurements, retina.quality
         )
-        return cls(retina.layers, retina.lost, findings)
+        return cls(retina.layers, retina.lost, findings, retina.brightening)
 
     def restore(self, scan: Scan) -> Retina:
-        """What `analyse` gave for this scan, with any short blink bridged again."""
+        """What `analyse` gave for this scan, with dim B-scans and short blinks mended again."""
+        if self.brightening is not None:
+            scan = brighten(scan, self.brightening)
         if self.lost.any() and not gap_fault(scan, self.lost, self.findings.fovea):
             scan, _ = bridge(scan, self.layers, self.lost)
-        return Retina(scan=scan, layers=self.layers, lost=self.lost, **vars(self.findings))
+        return Retina(
+            scan, self.layers, lost=self.lost, brightening=self.brightening, **vars(self.findings)
+        )
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = vars(self.layers) | {"lost": self.lost}
+        if self.brightening is not None:
+            arrays["brightening"] = self.brightening
         findings = json.dumps(asdict(self.findings))
         with atomic(path) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, version=FORMAT_VERSION, findings=findings, **arrays)
@@ -68,7 +76,8 @@ class StoredSegmentation:
     def load(cls, path: Path) -> Self:
         with np.load(path) as stored:
             findings = TypeAdapter(_Findings).validate_python(json.loads(str(stored["findings"])))
-            return cls(Layers(stored["ilm"], stored["rpe"], stored["bm"]), stored["lost"], findings)
+            layers = Layers(stored["ilm"], stored["rpe"], stored["bm"])
+            return cls(layers, stored["lost"], findings, stored.get("brightening"))
 
 
 def stored_name(identity: str) -> str:

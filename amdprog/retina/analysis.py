@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.retina.blinks import bridge, find_lost, gap_fault
+from amdprog.retina.blinks import bridge, brighten, find_brightening, find_lost, gap_fault
 from amdprog.retina.fovea import Fovea, find_fovea
 from amdprog.retina.image import ScaledImage
 from amdprog.retina.layer_sources import Origin, choose_layers
@@ -13,6 +13,7 @@ from amdprog.retina.layers import Layers, Segmentation, segment
 from amdprog.retina.maps import GreyLevels, Maps, find_levels
 from amdprog.retina.measurements import FundusView, Measurements, measure
 from amdprog.retina.quality import Quality, check_quality
+from amdprog.retina.resample import Floats
 from amdprog.scans.scan import Flags, Scan
 
 
@@ -21,6 +22,7 @@ class Retina:
     """`lost` marks the B-scans that a blink took.
 
     `scan` and `layers` have them interpolated, unless they are why the quality check fails.
+    `brightening` is what `brighten` did to `scan`, if too many B-scans were dim to interpolate.
     """
 
     scan: Scan
@@ -31,10 +33,21 @@ class Retina:
     measurements: Measurements
     quality: Quality
     lost: Flags
+    brightening: Floats | None = None
 
 
 def analyse(scan: Scan, *, layers_file: Path | None = None) -> Retina:
     """A poor scan gets a failed verdict, not an exception. A bad `layers_file` is an InputError."""
+    retina = _analyse(scan, layers_file)
+    if gap_fault(scan, retina.lost, retina.fovea):
+        brightening = find_brightening(scan, ScaledImage.of(scan), retina.fovea, retina.lost)
+        if brightening is not None:
+            retina = _analyse(brighten(scan, brightening), layers_file)
+            return replace(retina, brightening=brightening)
+    return retina
+
+
+def _analyse(scan: Scan, layers_file: Path | None) -> Retina:
     image = ScaledImage.of(scan)
     found = segment(scan, image)
     layers, source = choose_layers(scan, image, found.layers, layers_file)

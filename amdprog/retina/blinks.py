@@ -1,4 +1,4 @@
-"""Finding the B-scans that a blink took, and filling them in from their neighbours."""
+"""Finding the B-scans that a blink took, and restoring them from their neighbours."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from amdprog.retina.fovea import Fovea
 from amdprog.retina.image import ScaledImage
 from amdprog.retina.layers import Layers
 from amdprog.retina.maps import CENTRAL_WIDTH_UM
-from amdprog.retina.resample import shift_columns
+from amdprog.retina.resample import Floats, shift_columns
 from amdprog.scans.scan import Flags, Scan, name_bscans, runs
 
 # Within these limits, bridging moved a demo model's 12-month risk by under 0.03.
@@ -24,14 +24,17 @@ MIN_SIGNAL = 0.62
 MIN_SIGNAL_NEARBY = 0.72
 # Or if a stretch of it, in µm, is under this share. Vessels and lesions cast weaker shadows.
 _PARTIAL_LOSSES = {300.0: 0.35, 1100.0: 0.52}
+# A B-scan is only dim if no more gain than this restores it, and no stretch of it has under this
+# share of the signal in its brightest stretch.
+_MAX_GAIN = 2.5
+_MIN_EVENNESS = 0.65
+# Its grey levels must then lie as its neighbours' do, within this many SD. Clipped layers are gone.
+_MAX_GREY_MISMATCH = 0.15
 
 
 def find_lost(scan: Scan, image: ScaledImage, fovea: Fovea) -> Flags:
     """The B-scans that are blank or dim, wholly or in the A-scans within 1.5 mm of the fovea's."""
-    cells = image.reduced(axial_um=30, lateral_um=100)
-    # Noise, black and white all lack a band that is brighter than the rest of the A-scan.
-    signal = cells.values.max(axis=1) - np.percentile(cells.values, 25, axis=1)
-    shares = (signal + 1) / (np.percentile(signal, 70, axis=0) + 1)
+    cells, shares = _signal_shares(image)
     whole = np.median(shares, axis=1)
     nearby = ndimage.grey_closing(whole, _window(1000, scan.spacing.bscan_um or 1000))
     lost: Flags = whole < np.maximum(MIN_SIGNAL, MIN_SIGNAL_NEARBY * np.minimum(nearby, 1))
@@ -43,6 +46,47 @@ def find_lost(scan: Scan, image: ScaledImage, fovea: Fovea) -> Flags:
         lost |= (stretches < limit).any(axis=1)
     # With nothing to compare them with, none is lost: the whole scan is poor.
     return lost & ~lost.all()
+
+
+def _signal_shares(image: ScaledImage) -> tuple[ScaledImage, Floats]:
+    """A coarse image, and each of its A-scans' signal over that in the other B-scans."""
+    cells = image.reduced(axial_um=30, lateral_um=100)
+    # Noise, black and white all lack a band that is brighter than the rest of the A-scan.
+    signal = cells.values.max(axis=1) - np.percentile(cells.values, 25, axis=1)
+    return cells, (signal + 1) / (np.percentile(signal, 70, axis=0) + 1)
+
+
+def find_brightening(scan: Scan, image: ScaledImage, fovea: Fovea, lost: Flags) -> Floats | None:
+    """A gain and an offset, (2, B-scans), that restore those `lost` B-scans that are only dim.
+
+    They give each the mean and the contrast of its intact neighbours. None if none is only dim.
+    """
+    bscans, intact = np.arange(len(lost)), np.flatnonzero(~lost)
+    mean, sd = np.transpose([(bscan.mean(), bscan.std()) for bscan in scan.pixels])
+    greys = np.percentile(scan.pixels[:, :, ::4], np.arange(2.5, 100, 5), axis=(1, 2))
+    usual_mean, usual_sd, *usual_greys = (
+        np.interp(bscans, intact, values[intact]) for values in (mean, sd, *greys)
+    )
+    gain = usual_sd / np.maximum(sd, 1)
+    offset = usual_mean - gain * mean
+    alike = np.abs(greys * gain + offset - usual_greys).mean(0) <= _MAX_GREY_MISMATCH * usual_sd
+
+    cells, shares = _signal_shares(image)
+    stretches = ndimage.median_filter(shares, (1, _window(1100, cells.lateral_um)))
+    even = stretches.min(axis=1) >= _MIN_EVENNESS * stretches.max(axis=1)
+    dim = lost & even & alike & (gain > 1) & (gain <= _MAX_GAIN)
+    if dim.any():  # Noise gains contrast too, but no retina.
+        tried = brighten(scan, np.where(dim, [gain, offset], [[1], [0]]))
+        dim &= ~find_lost(tried, ScaledImage.of(tried), fovea)
+    return np.where(dim, [gain, offset], [[1], [0]]) if dim.any() else None
+
+
+def brighten(scan: Scan, brightening: Floats) -> Scan:
+    pixels, (gain, offset) = scan.pixels.copy(), brightening
+    for bscan in np.flatnonzero(gain != 1):
+        pixels[bscan] = np.rint(pixels[bscan] * gain[bscan] + offset[bscan]).clip(0, 255)
+    note = f"brightened the dim {name_bscans(scan, gain != 1)}"
+    return replace(scan, pixels=pixels, notes=(*scan.notes, note))
 
 
 def _window(length_um: float, step_um: float) -> int:

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from amdprog.params import CropParams
+from amdprog.preprocessing.segmentation import StoredSegmentation
 from amdprog.retina.analysis import analyse
 from amdprog.retina.crop import crop
 from amdprog.retina.measurements import Measurements
@@ -77,6 +78,38 @@ def test_too_much_loss_fails_and_is_numbered_as_in_the_file(bscans, reverse, nam
     assert f"a blink or a shadow hides {named}" in reason
     assert (retina.measurements == Measurements()) == (retina.lost.sum() > 4)
     assert retina.scan is scan
+
+
+def test_a_long_dim_band_is_brightened_and_a_short_blink_beside_it_bridged(tmp_path):
+    scan = blink([40], scan=blink(slice(26, 33), "dim"))
+    retina = analyse(scan)
+    assert retina.quality.passed
+    assert retina.quality.notes == (
+        "brightened the dim B-scans 27–33",
+        "interpolated B-scan 41, which a blink or a shadow hid",
+    )
+    assert crop_error(retina) < 3 < 6 < crop_error(replace(INTACT, scan=scan))
+    StoredSegmentation.of(retina).save(tmp_path / "stored.npz")
+    again = StoredSegmentation.load(tmp_path / "stored.npz").restore(scan)
+    assert_array_equal(again.scan.pixels, retina.scan.pixels)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        *(loss for name, loss in LOSSES.items() if name != "dim"),
+        lambda p: p * 0.2,
+        lambda p: np.maximum(p - 100.0, 0),
+        lambda p: p * np.where(np.arange(p.shape[2]) < 0.7 * p.shape[2], 0.45, 1),
+        lambda p: p * 0.2 + np.random.default_rng(0).integers(0, 60, p.shape),
+    ],
+)
+def test_a_long_band_that_is_more_than_dim_is_refused(loss):
+    pixels = SCAN.pixels.copy()
+    pixels[26:33] = loss(pixels[26:33])
+    retina = analyse(replace(SCAN, pixels=pixels))
+    assert "a blink or a shadow hides B-scans 27–33" in retina.quality.reasons[0]
+    assert retina.scan.pixels is pixels
 
 
 def test_one_bscan_of_a_sparse_raster_is_too_much():
