@@ -336,3 +336,9 @@ def mapping_hint(column: str) -> str:
 def refuse_repeats(path: Path, sheet: pd.DataFrame, used: Iterable[str]) -> None:
     if twice := sorted(set(sheet.columns[sheet.columns.duplicated()]) & set(used)):
         raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename or remove one.")
+
+
+def with_repeats_numbered(sheet: pd.DataFrame) -> pd.DataFrame:
+    """A second column named comment becomes comment_2."""
+    repeat = sheet.columns.to_series().groupby(level=0).cumcount()
+    return sheet.set_axis([f"{name}_{n + 1}" if n else name for name, n in repeat.items()], axis=1)

@@ -21,7 +21,13 @@ from amdprog.cohort.dates import (
     without_placeholders,
 )
 from amdprog.cohort.history import fellow_eye
-from amdprog.cohort.keys import parse_keys, report_repeats, report_shared_ids, with_one_spelling
+from amdprog.cohort.keys import (
+    look_alike_key,
+    parse_keys,
+    report_repeats,
+    report_shared_ids,
+    with_one_spelling,
+)
 from amdprog.cohort.outcomes import add_outcomes, states_on_the_day
 from amdprog.cohort.paths import locate_column
 from amdprog.cohort.problems import Findings, Problem, refuse
@@ -35,6 +41,7 @@ from amdprog.cohort.sheet import (
     mapping_hint,
     read_sheet,
     refuse_repeats,
+    with_repeats_numbered,
 )
 from amdprog.errors import InputError
 from amdprog.params import Event, TableParams
@@ -60,6 +67,10 @@ _PATHS = ["scan", "layers"]
 COLUMNS = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
 _OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS]
 _REPEATED = "Another row has the same patient, eye and date."
+_LOOK_ALIKE = (
+    "Another patient's ID differs from this one only in leading zeros or punctuation. If they are "
+    "one person, spell the ID one way, as those rows were not used for this scan."
+)
 _UNREAD = (
     "The table's column {!r} may show that this eye has converted or was treated, or that the "
     "patient has died, but amdprog does not read it. If so, map it to diagnosis, conversion_date, "
@@ -265,6 +276,7 @@ def read_listed_scans(
     refuse(path, findings.in_order())
     columns = find_covariates(path, sheet, covariates, settings, COLUMNS, required=False)
     _check_used(path, sheet, settings, [*COLUMNS, *columns.values()])
+    sheet = with_repeats_numbered(sheet)
     if "age" in sheet and "age" not in columns.values():
         # It only helps to tell patients apart, so an age such as "90+" costs nobody their risk.
         ages = cells.parse_column(sheet["age"], _NUMBERS["age"], Findings())
@@ -281,6 +293,10 @@ def read_listed_scans(
     scans = rows.loc[listed, [*_OF_A_SCAN, "date_is_utc", "fellow_eye", *_covariates(rows)]]
     scans = scans.join(states)
     scans["note"] = scans["note"].mask(scans.duplicated(KEYS, keep=False), _REPEATED)
+    spellings = (
+        placed["patient"].groupby(placed["patient"].map(look_alike_key)).transform("nunique")
+    )
+    scans["note"] = scans["note"].mask(spellings[scans.index] > 1, _LOOK_ALIKE)
     unread = _unread_notes(placed, _unread(sheet, columns)).reindex(scans.index)
     known = scans["converted"] | scans["death_date"].notna() | scans["event_date"].notna()
     scans["note"] = scans["note"].mask(unread.notna() & ~known, unread)

@@ -114,3 +114,16 @@ def test_a_good_eye_s_letters_beside_a_poor_eye_s_are_no_code_for_missing(tmp_pa
     listed = read_listed_scans(path, TableParams(), ["letters"])
     assert states(listed) == ".p"
     assert listed.loc[0, "covariate:letters"] == "77"
+
+
+def test_two_unread_columns_may_share_a_name(tmp_path):
+    path = write(tmp_path, "patient,eye,date,scan,Comment,Comment", "A,OD,2020-01-01,a.vol,x,y")
+    assert states(read_listed_scans(path, TableParams())) == "."
+
+
+def test_a_conversion_under_an_id_that_lost_its_zeros_gets_a_note(tmp_path):
+    rows = "7,OD,2019-01-01,,nAMD", "007,OD,2020-01-01,a.vol,", "8,OD,2020-01-01,b.vol,"
+    path = write(tmp_path, "patient,eye,date,scan,diagnosis", *rows)
+    listed = read_listed_scans(path, TableParams())
+    assert states(listed) == "n."
+    assert "leading zeros" in listed.loc[0, "note"]

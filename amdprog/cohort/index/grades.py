@@ -29,6 +29,7 @@ from amdprog.cohort.sheet import (
     column_named,
     read_sheet,
     refuse_repeats,
+    with_repeats_numbered,
 )
 from amdprog.cohort.visits import COLUMNS, check_columns
 from amdprog.errors import InputError
@@ -177,8 +178,7 @@ def _with_usual_names(path: Path, sheet: pd.DataFrame) -> pd.DataFrame:
             )
         sheet = sheet.rename(columns=dict.fromkeys(theirs, ours))
     refuse_repeats(path, sheet, COLUMNS)
-    repeat = sheet.columns.to_series().groupby(level=0).cumcount()
-    return sheet.set_axis([f"{name}_{n + 1}" if n else name for name, n in repeat.items()], axis=1)
+    return with_repeats_numbered(sheet)
 
 
 def _is_per_eye(path: Path, sheet: pd.DataFrame) -> bool:
