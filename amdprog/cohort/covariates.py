@@ -188,11 +188,12 @@ def _without_missing_codes(values: pd.Series, patients: pd.Series, findings: Fin
         elif not among_words:
             numbers.append(value)
     for row, code in given[given.isin(codes)].items():
+        may_be_real = -10 < float(code) < 100
+        remedy = f" If it is real, write {float(code) + 0.01:g}." if may_be_real else ""
         findings.problem(
             row,
             f"{values.name} {code!r} looks like a code for a missing value, as it is far from the "
-            "column's other values. Leave the cell blank if the value is unknown. If it was "
-            f"measured, write it as {_spell(float(code) + 0.01)}.",
+            f"column's other values. Leave the cell blank if the value is unknown.{remedy}",
         )
     return values.mask(values.isin(codes))
 
