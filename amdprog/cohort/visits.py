@@ -149,11 +149,13 @@ def _check_used(path: Path, sheet: pd.DataFrame, settings: TableParams, used: li
 
 def _check_grades(sheet: pd.DataFrame, findings: Findings) -> None:
     if "diagnosis" not in sheet and "conversion_date" not in sheet:
-        findings.problem(
-            None,
-            "no column for diagnosis, nor for conversion_date. "
-            f"Add one, or map its name with {mapping_hint('diagnosis')}.",
-        )
+        cause, hint = "column for diagnosis, nor for conversion_date", mapping_hint("diagnosis")
+        if unread_outcomes(_unread(sheet, {})).notna().any():
+            findings.problem(None, f"no {cause}. Add one, or map its name with {hint}.")
+        else:
+            findings.note(
+                f"No {cause}, so no eye is graded. If the table has one, name it with {hint}"
+            )
     grades = [cell for name in ("diagnosis", "graded", LAST_GRADED) for cell in sheet.get(name, ())]
     no_grades = all(map(cells.is_blank, grades))
     if "conversion_date" in sheet and no_grades:

@@ -270,3 +270,8 @@ def test_a_formula_counts_only_with_its_result(tmp_path, stored, converted):
             content(path)
     else:
         assert list(content(path)["t_plus"] < 13) == [converted]
+
+
+def test_an_archive_with_no_grades_is_read_as_ungraded(tmp_path):
+    visits = read(tmp_path, "patient,eye,date,scan,comment", "A,OD,2020-01-15,a.vol,blurred")
+    assert list(visits["graded"]) == [False]
