@@ -14,8 +14,8 @@ import pandas as pd
 from scipy import ndimage
 
 from amdprog.next_visit.baselines import at_best_smoothing, mse, smoothed_errors, weighted_average
-from amdprog.next_visit.evaluation import Scores
-from amdprog.next_visit.history import History
+from amdprog.next_visit.evaluation import Estimates
+from amdprog.next_visit.history import ScanHistory
 from amdprog.next_visit.model import NextVisitModel
 from amdprog.pretraining.morphing import Morphing
 from amdprog.pretraining.pretrained import load_morph
@@ -75,7 +75,7 @@ def errors(guesses, blend, truth, changed):
 
 def next_visit(visits, model):
     volumes, masks = (np.stack([getattr(c, x) for c in visits.crops]) for x in ("volume", "mask"))
-    code = model.encode(History(MONTHS, volumes, masks, np.zeros((4, 3)))[:3])
+    code = model.encode(ScanHistory(MONTHS, volumes, masks, np.zeros((4, 3)))[:3])
     drawn = model.sample(code, MONTHS[3] - MONTHS[2]).mean(dim=1).numpy()
     average = weighted_average(visits.grey[:3], model.card.visit_weights)
     guesses = {"cvae": drawn, "last": visits.grey[2], "average": average}
@@ -96,7 +96,7 @@ def halfway(visits, network):
 def report(rows, ours, *baselines):
     table = pd.DataFrame(rows).dropna().reset_index(names="patient")
     table["mse_smoothed"] = at_best_smoothing(table["mse_smoothed"])
-    ratios = Scores(table, "", 1000, 0).errors(ours, *baselines)
+    ratios = Estimates(table, "", 1000, 0).errors(ours, *baselines)
     for name in baselines:
         print(f"{ours} over {name}, {len(table)} eyes: {show(ratios, f'ratio_to_{name}')}")
 

@@ -58,7 +58,6 @@ def zone_facts(measurements: "Measurements") -> dict[str, str]:
 
 
 def signs_fact(signs: "NeovascularSigns") -> Text:
-
     return Text(signs.describe(), "bold red" if signs.flagged else "")
 
 

@@ -20,6 +20,7 @@ from amdprog.stages.evaluate import study_report
 from amdprog.study import PREDICTIONS, Study
 from amdprog.tables import write_table
 
+# Names that metrics.json and the tables already use.
 _TAKEN = (
     "model",
     "all",
@@ -32,7 +33,7 @@ _TAKEN = (
     "flag",
     "signs",
 )
-_NAMED = 5
+_MOST_SCANS_NAMED = 5
 # A table made from ours may still carry these, which would give away the answer.
 _OUTCOMES = (
     "t_minus",
@@ -94,7 +95,8 @@ def read_features(path: Path, scans: pd.DataFrame, settings: TableParams) -> pd.
         )
     table = pd.concat([table[KEYS], numbers], axis=1)[numbers.notna().any(axis=1)]
     if len(missing := scans[~among(scans, table)]):
-        first = (f"{who} {eye} {day:%Y-%m-%d}" for who, eye, day in missing[KEYS].values[:_NAMED])
+        named = missing[KEYS].values[:_MOST_SCANS_NAMED]
+        first = (f"{patient} {eye} {day:%Y-%m-%d}" for patient, eye, day in named)
         raise InputError(
             f"{path}: has no features for {len(missing):,} of the study's {len(scans):,} scored "
             f"scans, such as {'; '.join(first)}. "

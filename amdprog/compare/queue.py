@@ -23,7 +23,7 @@ from amdprog.tables import read_table
 
 _POLL_S, _PATIENCE_S = 2.0, 30.0
 # Each question to the workers leaves files that every later look at the queue must read.
-_TEND_BUSY_S, _TEND_IDLE_S = 1800.0, 15.0
+_CHECK_BUSY_S, _CHECK_IDLE_S = 1800.0, 15.0
 
 
 class Experiments:
@@ -60,7 +60,7 @@ class Experiments:
         if not (names := [name for name in wanted if name not in self.finished()]):
             return
         try:
-            self._tend(names, jobs=0)
+            self._check_workers(names, jobs=0)
             self._forget(_named(names, (done.entry for done in self._queue.iter_done())))
             for name in [name for name in names if name not in self._pending(names)]:
                 overrides = [f"++{key}={_literal(value)}" for key, value in wanted[name].items()]
@@ -89,11 +89,11 @@ class Experiments:
             time.sleep(_POLL_S)
 
     def _wait(self, names: list[str], jobs: int) -> None:
-        tended_s, started, left = -math.inf, set[str](), set(names)
+        checked_s, started, left = -math.inf, set[str](), set(names)
         while left:
-            if time.monotonic() - tended_s >= (_TEND_BUSY_S if started & left else _TEND_IDLE_S):
-                self._tend(names, jobs)
-                tended_s = time.monotonic()
+            if time.monotonic() - checked_s >= (_CHECK_BUSY_S if started & left else _CHECK_IDLE_S):
+                self._check_workers(names, jobs)
+                checked_s = time.monotonic()
             time.sleep(_POLL_S)
             for name in _named(left - started, self._queue.iter_active()):
                 console.print(f"Running {name}. To watch: dvc queue logs --follow {name}")
@@ -102,7 +102,7 @@ class Experiments:
                 console.print(f"{'Finished' if name in self.finished() else 'Failed:'} {name}.")
                 left.remove(name)
 
-    def _tend(self, names: Collection[str], jobs: int) -> None:
+    def _check_workers(self, names: Collection[str], jobs: int) -> None:
         """Keep workers going. If none is left, what counts as running died with them."""
         if (running := _named(names, self._queue.iter_active())) and not self._workers_answer():
             self._queue.kill(running)

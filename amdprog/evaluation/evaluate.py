@@ -46,7 +46,7 @@ _GROUP_MONTHS = 18
 
 
 @dataclass(frozen=True)
-class Scored:
+class TableInputs:
     """What the tables are made from.
 
     Attributes:
@@ -71,7 +71,7 @@ class Scored:
     split: SplitParams | None
 
 
-TABLES: dict[str, Callable[[Scored], Table | None]] = {
+TABLES: dict[str, Callable[[TableInputs], Table | None]] = {
     "figures": lambda of: Table(_as_table(of.metrics), _as_table(of.public_metrics)),
     "flow": lambda of: flow_table(of.visits, of.scans, of.event, of.split),
     "baseline": lambda of: characteristics_table(of.scans),
@@ -195,11 +195,11 @@ def evaluate(
 
     screening = [Task.at(horizon, eyes, drawn[eyes.index.to_numpy()]) for horizon in months[1:]]
     models = {"model": scans, **baselines}
-    scored = Scored(
+    inputs = TableInputs(
         visits, scans, eyes, models, drawn, tasks, screening, metrics, public, event, trial, split
     )
     steps = progress(TABLES.items(), "Making tables", len(TABLES))
-    tables = {name: table for name, make in steps if (table := make(scored))}
+    tables = {name: table for name, make in steps if (table := make(inputs))}
     return Evaluation(
         metrics,
         {name: table.whole for name, table in tables.items()},

@@ -21,7 +21,7 @@ from amdprog.next_visit.baselines import (
     smoothed_errors,
     weighted_average,
 )
-from amdprog.next_visit.history import INPUT_VISITS, History, VisitSequence, sequences_in
+from amdprog.next_visit.history import INPUT_VISITS, ScanHistory, VisitSequence, sequences_in
 from amdprog.next_visit.model import NextVisitModel, as_images
 from amdprog.next_visit.runs import AlignedRun, runs_before_conversion
 from amdprog.params import CropParams, Params
@@ -59,7 +59,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Scored:
+class HeldOutResults:
     """A row for each sequence and each triple, their metrics, and some sequences to show."""
 
     sequences: pd.DataFrame
@@ -86,28 +86,31 @@ def score_runs(
     model: NextVisitModel,
     pretrained: Pretrained,
     params: Params,
-) -> Scored:
-    network, drawn, morphs, sequences = pretrained.network, [], [], []
+) -> HeldOutResults:
+    network = pretrained.network
+    sequences, cvae_rows, morph_rows = [], [], []
     for visits, history in progress(runs, "Scoring next visits", len(runs)):
         names = visits[KEYS].to_dict("records")
         if isinstance(network, MorphNetwork) and len(history) >= _TRIPLE:
-            morphs.append(names[1] | _morph_metrics(network, params.crop, history[:_TRIPLE]))
+            morph_rows.append(names[1] | _morph_metrics(network, params.crop, history[:_TRIPLE]))
         for sequence in sequences_in(history, model.card.forecast.max_gap_months):
             if model.card.fit:
                 sequences.append(sequence)
-                drawn.append(names[-1] | _sequence_metrics(model, sequence, params.seed))
+                cvae_rows.append(names[-1] | _sequence_metrics(model, sequence, params.seed))
 
     resampling = params.evaluate.resamples, params.seed
     too_few = "no held-out patient has {} aligned visits before conversion"
-    by_cvae = Scores(_table(drawn), model.card.reason or too_few.format("four"), *resampling)
+    by_cvae = Estimates(_table(cvae_rows), model.card.reason or too_few.format("four"), *resampling)
     no_morph = (
         too_few.format("three")
         if isinstance(network, MorphNetwork)
         else f"pretrain.method is {pretrained.card.method}, which has no decoder to morph with"
     )
-    by_morph = Scores(_table(morphs), no_morph, *resampling)
-    examples = _examples(model, sequences, drawn, params.seed) if sequences else []
-    return Scored(by_cvae.table, by_morph.table, _report(model, by_cvae, by_morph), examples)
+    by_morph = Estimates(_table(morph_rows), no_morph, *resampling)
+    examples = _examples(model, sequences, cvae_rows, params.seed) if sequences else []
+    return HeldOutResults(
+        by_cvae.table, by_morph.table, _metrics(model, by_cvae, by_morph), examples
+    )
 
 
 def _examples(
@@ -176,7 +179,9 @@ def image_metrics(samples: Pixels, inputs: Pixels, truth: Pixels) -> dict[str, f
     }
 
 
-def _morph_metrics(network: MorphNetwork, settings: CropParams, triple: History) -> dict[str, Any]:
+def _morph_metrics(
+    network: MorphNetwork, settings: CropParams, triple: ScanHistory
+) -> dict[str, Any]:
     ends = [Crop(triple.volumes[n], triple.masks[n]) for n in (0, 2)]
     rho = float(np.interp(triple.months[1], triple.months[::2], (0, 1)))
     retina = triple.masks[1]
@@ -192,22 +197,22 @@ def _morph_metrics(network: MorphNetwork, settings: CropParams, triple: History)
     }
 
 
-def _report(model: NextVisitModel, drawn: "Scores", morphs: "Scores") -> dict[str, Any]:
+def _metrics(model: NextVisitModel, cvae: "Estimates", morphs: "Estimates") -> dict[str, Any]:
     card = model.card
     return {
         "trained_on": card.trained_on,
         "training": card.fit and card.fit.model_dump(),
         "visit_weights": card.fit and list(card.visit_weights),
-        "held_out": {"patients": drawn.patients, "sequences": len(drawn.table)},
-        "image": drawn.errors("model", "repeat_last", "mean_of_inputs", "weighted", "smoothed"),
-        "latent": drawn.means(_LATENT),
-        "change": drawn.means(
+        "held_out": {"patients": cvae.patients, "sequences": len(cvae.table)},
+        "image": cvae.errors("model", "repeat_last", "mean_of_inputs", "weighted", "smoothed"),
+        "latent": cvae.means(_LATENT),
+        "change": cvae.means(
             f"from_{start}_{months}m"
             for start in ("last_visit", "present")
             for months in _AHEAD_MONTHS
         ),
         "table": {
-            name: {method: drawn.regression(name, method) for method in TABLE_METHODS}
+            name: {method: cvae.regression(name, method) for method in TABLE_METHODS}
             for name in CENTRAL
         },
         "morph": {"patients": morphs.patients, "triples": len(morphs.table)}
@@ -216,7 +221,7 @@ def _report(model: NextVisitModel, drawn: "Scores", morphs: "Scores") -> dict[st
 
 
 @dataclass(frozen=True)
-class Scores:
+class Estimates:
     """Estimates of a table with a `patient` column, each under its key and `<key>_ci`.
 
     One that is not estimable is None, and `<key>_reason` says why.
@@ -232,7 +237,7 @@ class Scores:
         return int(self.table["patient"].nunique())
 
     def means(self, columns: Iterable[str]) -> dict[str, Any]:
-        return self._report({name: self._mean_of(name) for name in columns})
+        return self._as_keys({name: self._mean_of(name) for name in columns})
 
     def errors(self, ours: str, *baselines: str) -> dict[str, Any]:
         """Each `mse_<name>`, and ours over each baseline's on the same resamples."""
@@ -242,7 +247,9 @@ class Scores:
                 self._mean_of(f"mse_{ours}")(weights), self._mean_of(f"mse_{baseline}")(weights)
             )
 
-        ratios = self._report({f"ratio_to_{baseline}": against(baseline) for baseline in baselines})
+        ratios = self._as_keys(
+            {f"ratio_to_{baseline}": against(baseline) for baseline in baselines}
+        )
         return self.means(f"mse_{name}" for name in (ours, *baselines)) | ratios
 
     def regression(self, measurement: str, method: str) -> dict[str, Any]:
@@ -257,7 +264,7 @@ class Scores:
 
             return statistic
 
-        return self._report(
+        return self._as_keys(
             {
                 f"{name}_change" if change else name: score(of, change)
                 for change in (False, True)
@@ -269,7 +276,7 @@ class Scores:
     def _mean_of(self, column: str) -> Callable[[Floats], Floats]:
         return lambda weights: weighted_mean(self.table[column].to_numpy(float), weights)
 
-    def _report(
+    def _as_keys(
         self, statistics: Mapping[str, Callable[[Floats], Floats]], reason: str | None = None
     ) -> dict[str, Any]:
         keys: dict[str, Any] = {}
@@ -285,13 +292,13 @@ class Scores:
     def _estimate(self, statistic: Callable[[Floats], Floats], reason: str | None) -> Estimate:
         if self.table.empty:
             return Estimate(None, reason=self.if_empty)
-        found = estimate(self._drawn.apply(statistic), reason)
+        found = estimate(self._resamples.apply(statistic), reason)
         if found.value is not None and self.patients < _MIN_PATIENTS_FOR_INTERVAL:
             return Estimate(found.value, reason="too few patients for an interval")
         return found
 
     @cached_property
-    def _drawn(self) -> Resamples:
+    def _resamples(self) -> Resamples:
         return Resamples.draw(self.table["patient"], resamples=self.resamples, seed=self.seed)
 
 

@@ -18,7 +18,7 @@ LAST_INPUT = INPUT_VISITS - 1
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class ScanHistory:
     """The visits are in order of date. One that is to be predicted is never the reference.
 
     Attributes:
@@ -48,8 +48,8 @@ class History:
 class VisitSequence:
     """Three consecutive visits, and a later one as a history of its own."""
 
-    inputs: History
-    target: History
+    inputs: ScanHistory
+    target: ScanHistory
 
     @property
     def gaps_months(self) -> NDArray[np.float64]:
@@ -57,7 +57,7 @@ class VisitSequence:
         return np.diff([*self.inputs.months, *self.target.months])
 
 
-def sequences_in(history: History, max_gap_months: float) -> list[VisitSequence]:
+def sequences_in(history: ScanHistory, max_gap_months: float) -> list[VisitSequence]:
     """Every three consecutive visits, with each visit that follows them soon enough."""
     found = []
     for end in range(INPUT_VISITS, len(history)):
@@ -66,11 +66,11 @@ def sequences_in(history: History, max_gap_months: float) -> list[VisitSequence]
     return [sequence for sequence in found if sequence.gaps_months.max() <= max_gap_months]
 
 
-def history_of(scans: Sequence[PreparedScan], settings: CropParams) -> History:
+def history_of(scans: Sequence[PreparedScan], settings: CropParams) -> ScanHistory:
     """`scans` are as `by_date` gives them. The last one stays where it is."""
     crops = align_scans(scans[::-1], settings)[::-1]
     days = np.array([scan.date for scan in scans], "datetime64[D]")
-    return History(
+    return ScanHistory(
         (days - days[0]).astype(float) / DAYS_PER_MONTH,
         np.stack([crop.volume for crop in crops]),
         np.stack([crop.mask for crop in crops]),

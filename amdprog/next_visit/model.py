@@ -14,7 +14,7 @@ from amdprog.errors import InputError
 from amdprog.networks.weights import load_weights, save_weights
 from amdprog.next_visit.baselines import EQUAL_WEIGHTS, Weights
 from amdprog.next_visit.cvae import Code, Cvae
-from amdprog.next_visit.history import INPUT_VISITS, History
+from amdprog.next_visit.history import INPUT_VISITS, ScanHistory
 from amdprog.next_visit.regressor import Regressor
 from amdprog.params import CropParams, NextVisitParams, Section, TrainedOn
 from amdprog.retina.measurements import CENTRAL, Measurements
@@ -87,7 +87,7 @@ class NextVisitModel(nn.Module):
         return load_weights(path, _KIND, NextVisitCard, cls)[1]
 
     @torch.no_grad()
-    def encode(self, inputs: History) -> Code:
+    def encode(self, inputs: ScanHistory) -> Code:
         images = as_images(inputs).to(next(self.parameters()).device)
         gaps_months = images.new_tensor(np.diff(inputs.months))
         return self.cvae.encode(images, gaps_months.expand(len(images), -1))
@@ -109,7 +109,9 @@ class NextVisitModel(nn.Module):
         return self.cvae.decode(code, self.cvae.mode(code), ahead).clamp(-1, 1).cpu()
 
     @torch.no_grad()
-    def reconstruct(self, code: Code, target: History, ahead_months: float) -> tuple[Tensor, float]:
+    def reconstruct(
+        self, code: Code, target: ScanHistory, ahead_months: float
+    ) -> tuple[Tensor, float]:
         """The follow-up when Q is shown the answer, and the nats a B-scan that z carries of it."""
         ahead = code.images.new_full((len(code.images),), ahead_months)
         posterior = self.cvae.posterior(code, as_images(target).to(ahead.device), ahead)
@@ -118,7 +120,7 @@ class NextVisitModel(nn.Module):
 
     @torch.no_grad()
     def measure(
-        self, inputs: History, code: Code, ahead_months: float
+        self, inputs: ScanHistory, code: Code, ahead_months: float
     ) -> dict[RegressorName, NDArray[np.float64]]:
         """The next visit's measurements by each method, in the order of `CENTRAL`."""
         last, device = inputs.measurements[-1], code.images.device
@@ -138,7 +140,7 @@ class NextVisit:
         doubts: Reasons to distrust all this.
     """
 
-    inputs: History
+    inputs: ScanHistory
     ahead_months: float
     samples: NDArray[np.float32]
     measurements: Measurements
@@ -146,7 +148,9 @@ class NextVisit:
     doubts: tuple[str, ...]
 
 
-def predict_next_visit(model: NextVisitModel, inputs: History, ahead_months: float) -> NextVisit:
+def predict_next_visit(
+    model: NextVisitModel, inputs: ScanHistory, ahead_months: float
+) -> NextVisit:
     """`check_months_ahead` says whether a user's time ahead may be asked of the model."""
     fit = model.card.fit
     assert fit is not None
@@ -173,7 +177,7 @@ def check_months_ahead(model: NextVisitModel, name: str, ahead_months: float) ->
         )
 
 
-def _doubts(fit: Fit, inputs: History, ahead_months: float) -> tuple[str, ...]:
+def _doubts(fit: Fit, inputs: ScanHistory, ahead_months: float) -> tuple[str, ...]:
     given = dict(zip(CENTRAL, inputs.measurements.T, strict=True))
     given["gap_months"] = np.diff(inputs.months)
     # `check_months_ahead` has checked the upper end.
@@ -192,12 +196,12 @@ def _doubts(fit: Fit, inputs: History, ahead_months: float) -> tuple[str, ...]:
     return tuple(doubts)
 
 
-def as_images(history: History) -> Tensor:
+def as_images(history: ScanHistory) -> Tensor:
     return torch.tensor(history.volumes).transpose(0, 1) / 127.5 - 1
 
 
 def regressor_features(
-    inputs: History, h: Tensor, ahead_months: float
+    inputs: ScanHistory, h: Tensor, ahead_months: float
 ) -> dict[RegressorName, Tensor]:
     """The times, the last measurements and the older ones' differences from them; then h too."""
     *older, last = inputs.measurements

@@ -6,30 +6,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from amdprog.cohort.problems import count
 from amdprog.next_visit.baselines import Pixels, mse
 from amdprog.next_visit.model import NextVisit, NextVisitCard
 from amdprog.params import CropParams
 from amdprog.reporting import wording
-from amdprog.reporting.generated import picture, place, show, telling_bscans
+from amdprog.reporting.generated import GREY_LEVELS, most_changed_bscans, picture, place, show_row
 from amdprog.reporting.pages import write_html
 from amdprog.reporting.panels import Embedded, Panel
+from amdprog.reporting.wording import Verdict
 from amdprog.retina.measurements import Measurements
 
 if TYPE_CHECKING:  # Evaluation needs pandas, and `forecast` does not.
-    from amdprog.next_visit.evaluation import Example, Scored
+    from amdprog.next_visit.evaluation import Example, HeldOutResults
 
 # The error that is drawn white, on grey levels from −1 to 1.
 _WHITE_ERROR = 0.5
 _SAMPLES_SHOWN = 3
-_GREY_LEVELS = 127.5
 _LEAST_SCALE = 5.0
-
-
-@dataclass(frozen=True)
-class Verdict:
-    claim: str
-    evidence: str
-    is_worse: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class _Figure:
     panels: list[tuple[Embedded, bool]]
 
 
-def write_page(path: Path, scored: "Scored", crop: CropParams) -> None:
+def write_page(path: Path, scored: "HeldOutResults", crop: CropParams) -> None:
     write_html(
         path,
         "next_visit/page.html",
@@ -50,8 +44,9 @@ def write_page(path: Path, scored: "Scored", crop: CropParams) -> None:
         metrics=scored.metrics,
         verdicts=verdicts(scored.metrics),
         figures=[_figure(example, crop) for example in scored.examples],
-        white_grey_levels=_WHITE_ERROR * _GREY_LEVELS,
+        white_grey_levels=_WHITE_ERROR * GREY_LEVELS,
         words=wording,
+        count=count,
     )
 
 
@@ -65,33 +60,34 @@ def verdicts(metrics: wording.Section) -> list[Verdict]:
         _verdict(metrics["image"], "The predicted next visit", "a smoothed average of past visits"),
         _verdict(metrics["morph"], "The morph between two visits", "a smoothed cross-fade"),
     ]
-    return sorted(found, key=lambda verdict: not verdict.is_worse)
+    return sorted(found, key=lambda verdict: not verdict.is_warning)
 
 
 def _verdict(errors: wording.Section, subject: str, baseline: str) -> Verdict:
     ratio = wording.show(errors, "ratio_to_smoothed")
     if errors["ratio_to_smoothed"] is None:
-        return Verdict(f"{subject} is not estimable:", f"{ratio.reason.rstrip('.')}.")
+        reason = f"{ratio.reason.rstrip('.')}."
+        return Verdict(f"{subject} is not estimable:", reason, is_warning=False)
     evidence = f"On held-out patients, its error is {ratio.value} times as large"
     if not (interval := errors["ratio_to_smoothed_ci"]):
         claim = f"{subject} cannot yet be compared with {baseline}."
-        return Verdict(claim, f"{evidence}, but there are {ratio.reason}.")
+        return Verdict(claim, f"{evidence}, but there are {ratio.reason}.", is_warning=False)
     low, high = interval
     relation = (
         "better than" if high < 1 else "worse than" if low > 1 else "not shown to differ from"
     )
     claim = f"{subject} is {relation} {baseline}."
-    return Verdict(claim, f"{evidence} (95% CI {ratio.spread}).", is_worse=low > 1)
+    return Verdict(claim, f"{evidence} (95% CI {ratio.spread}).", is_warning=low > 1)
 
 
 def _figure(example: "Example", crop: CropParams) -> _Figure:
     """Of the B-scan that really changed most."""
     inputs, target = example.sequence.inputs, example.sequence.target
     truth, retina = target.grey[0], target.masks[0]
-    (bscan,) = telling_bscans((truth - inputs.grey[-1]) * retina, count=1)
+    (bscan,) = most_changed_bscans((truth - inputs.grey[-1]) * retina, count=1)
 
     def image(volume: Pixels, title: str) -> Embedded:
-        return Panel((volume[bscan] + 1) * _GREY_LEVELS, title).embedded()
+        return Panel((volume[bscan] + 1) * GREY_LEVELS, title).embedded()
 
     def error(volume: Pixels, title: str) -> Embedded:
         return image(2 * np.abs(volume - truth) * retina / _WHITE_ERROR - 1, title)
@@ -112,29 +108,22 @@ def save_next_visit_picture(path: Path, predicted: NextVisit, card: NextVisitCar
     visits, expected = inputs.grey, samples.mean(axis=0)
     ago = inputs.months[-1] - inputs.months
     titles = [f"{months:.1f} months before" if months else "Last visit" for months in ago]
-    columns = [(title, visit, False) for title, visit in zip(titles, visits, strict=True)]
-    columns.append((f"Expected, {round(predicted.ahead_months, 1):g} months on", expected, True))
-    columns += [
-        (f"Sample {n}", sample, True) for n, sample in enumerate(samples[:_SAMPLES_SHOWN], 1)
-    ]
+    shown = samples[:_SAMPLES_SHOWN]
+    titles.append(f"Expected, {round(predicted.ahead_months, 1):g} months on")
+    titles += [f"Sample {number}" for number in range(1, len(shown) + 1)]
+    titles.append("Where samples disagree")
 
-    spread = samples.std(axis=0, ddof=1) * _GREY_LEVELS * inputs.masks.any(axis=0)
-    top = max(np.percentile(spread, 99.9), _LEAST_SCALE)
-    bscans = telling_bscans((expected - visits[-1]) * inputs.masks[-1])
-    caption = (
-        f"If the eye does not convert. Predicted: {_in_words(predicted.measurements)}.\n"
-        "Each row is a B-scan, at its distance from the fovea."
-    )
-    with picture(path, len(bscans), len(columns) + 1, card.trained_on, caption) as grid:
-        for row, (panels, bscan) in enumerate(zip(grid, bscans, strict=True)):
-            for axes, (title, volume, generated) in zip(panels, columns, strict=False):
-                show(axes, volume[bscan], generated=generated, title="" if row else title)
-            title = "" if row else "Where samples disagree"
-            scale = "inferno", 0, top
-            heat = show(panels[-1], spread[bscan], generated=True, title=title, scale=scale)
-            panels[0].set_ylabel(place(bscan, card.crop))
-        label = f"SD of {len(samples)} samples, in grey levels"
-        grid[0, 0].figure.colorbar(heat, ax=grid[:, -1], label=label, aspect=40)
+    spread = samples.std(axis=0, ddof=1) * GREY_LEVELS * inputs.masks.any(axis=0)
+    scale = "inferno", 0, max(np.percentile(spread, 99.9), _LEAST_SCALE)
+    bscans = most_changed_bscans((expected - visits[-1]) * inputs.masks[-1])
+    places = [place(bscan, card.crop) for bscan in bscans]
+    caption = f"If the eye does not convert. Predicted: {_in_words(predicted.measurements)}."
+    with picture(path, titles, places, card.trained_on, caption) as grid:
+        for number, volume in enumerate([*visits, expected, *shown]):
+            show_row(grid[number], volume[bscans], generated=number >= len(visits))
+        heat = show_row(grid[-1], spread[bscans], generated=True, scale=scale)
+        label = f"SD of {len(samples)} samples,\nin grey levels"
+        grid[0, 0].figure.colorbar(heat, ax=grid[-1], label=label, aspect=10, pad=0.02)
 
 
 def _in_words(predicted: Measurements) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from amdprog.next_visit.history import LAST_INPUT, History
+from amdprog.next_visit.history import LAST_INPUT, ScanHistory
 from amdprog.params import DAYS_PER_MONTH, CropParams
 from amdprog.preprocessing.alignment import align_runs
 from amdprog.preprocessing.study_data import read_visits_with_crops
@@ -16,7 +16,7 @@ from amdprog.study import REGISTERED, Study
 from amdprog.tables import rows_of
 from amdprog.training.storage import mapped_array
 
-AlignedRun = tuple[pd.DataFrame, History]
+AlignedRun = tuple[pd.DataFrame, ScanHistory]
 """The visits of a run that could be aligned, and their crops of the central field."""
 
 _VISIT = itemgetter("patient", "eye", "date", "hash")
@@ -83,5 +83,5 @@ def _load(
         months = (visits["date"] - run["date"].min()).dt.days.to_numpy() / DAYS_PER_MONTH
         part = slice(start, start := start + len(visits))
         measured = visits[list(CENTRAL)].to_numpy(float)
-        aligned.append((visits, History(months, volumes[part], masks[part], measured)))
+        aligned.append((visits, ScanHistory(months, volumes[part], masks[part], measured)))
     return aligned

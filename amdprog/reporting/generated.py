@@ -3,14 +3,16 @@
 First come the parts that the next visit's picture shares, and then what `amdprog morph` draws.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -28,9 +30,13 @@ Image = NDArray[np.floating[Any]]
 Scale = tuple[str, float, float]
 """A colour map, and the values at its two ends."""
 
-PANEL_INCHES = 2.1, 1.55
+# An A4 or Letter sheet holds a picture at full size, within margins of 15 mm.
+_WIDTH_INCHES, _HEIGHT_INCHES, _DPI = 7.0, 9.8, 200
+_TEXT_INCHES = 1.2
+_LOWEST_ROW_INCHES, _HIGHEST_ROW_INCHES = 1.0, 1.55
 MARK_COLOUR = "#ffd24a"
-_GREY_LEVELS = 127.5
+GREY_LEVELS = 127.5
+"""Of 8-bit grey, for each unit of the networks' scale from −1 to 1."""
 _FRAME_MS, _PAUSE_MS = 200, 800
 _ARROWS = 10
 # Scales go no finer, so that a morph of next to nothing looks like one.
@@ -54,30 +60,53 @@ def sheet(width_inches: float, height_inches: float, trained_on: str) -> Iterato
 
 @contextmanager
 def picture(
-    path: Path, rows: int, columns: int, trained_on: str, caption: str
+    path: Path, rows: Sequence[str], places: Sequence[str], trained_on: str, caption: str = ""
 ) -> Iterator[NDArray[Any]]:
-    """Yield a grid of axes, and save it as a PNG."""
-    width, height = PANEL_INCHES
-    with sheet(max(width * columns + 0.6, 9), height * rows + 1.1, trained_on) as figure:
-        figure.supxlabel(f"{caption} Flattened, and stretched in depth. Research use only.", size=9)
-        yield figure.subplots(rows, columns, squeeze=False)
-        save(figure, path, {"Description": notice(trained_on)})
+    """Yield axes with a row for each volume and a column for each B-scan, and save them as a PNG.
+
+    Args:
+        rows: What each volume is. Up to eight fit on one sheet.
+        places: Of the B-scans, from `place`.
+    """
+    row_inches = (_HEIGHT_INCHES - _TEXT_INCHES) / len(rows)
+    row_inches = np.clip(row_inches, _LOWEST_ROW_INCHES, _HIGHEST_ROW_INCHES)
+    caption += (
+        " Each column is a B-scan, at its distance from the fovea. "
+        "Flattened, and stretched in depth. Research use only."
+    )
+    with sheet(_WIDTH_INCHES, row_inches * len(rows) + _TEXT_INCHES, trained_on) as figure:
+        figure.supxlabel(fill(caption.strip(), 108), size=9)
+        grid = figure.subplots(len(rows), len(places), squeeze=False)
+        for axes, label in zip(grid[:, 0], rows, strict=True):
+            axes.set_ylabel(fill(label, 15), size=9)
+        for axes, label in zip(grid[0], places, strict=True):
+            axes.set_title(label)
+        yield grid
+        with rc_context({"savefig.dpi": _DPI}):
+            save(figure, path, {"Description": notice(trained_on)})
 
 
-def show(
-    axes: Axes, image: Image, *, generated: bool, title: str = "", scale: Scale = ("gray", -1, 1)
-) -> AxesImage:
+def show(axes: Axes, image: Image, *, generated: bool, scale: Scale = ("gray", -1, 1)) -> AxesImage:
     """A B-scan from −1 to 1, or a map on another `scale`. The mark survives cutting it out."""
     colours, low, high = scale
     shown = axes.imshow(image, aspect="auto", cmap=colours, vmin=low, vmax=high)
-    axes.set(xticks=[], yticks=[], title=title, frame_on=False)
+    axes.set(xticks=[], yticks=[], frame_on=False)
     if generated:
         box = {"facecolor": MARK_COLOUR, "edgecolor": "none", "pad": 1.5}
         axes.text(0.02, 0.97, "GENERATED", transform=axes.transAxes, va="top", size=6.5, bbox=box)
     return shown
 
 
-def telling_bscans(change: Image, count: int = 3) -> list[int]:
+def show_row(
+    row: Iterable[Axes], bscans: Image, *, generated: bool, scale: Scale = ("gray", -1, 1)
+) -> AxesImage:
+    """Returns the last image, for a colour bar."""
+    for axes, image in zip(row, bscans, strict=True):
+        shown = show(axes, image, generated=generated, scale=scale)
+    return shown
+
+
+def most_changed_bscans(change: Image, count: int = 3) -> list[int]:
     """From each third of a (B-scans, ...) volume, the B-scan that changes most; top one first."""
     size = np.square(change).reshape(len(change), -1).sum(axis=1)
     parts = np.array_split(np.arange(len(size)), min(count, len(size)))
@@ -92,7 +121,7 @@ def save_nifti(path: Path, volume: Image, crop: CropParams, trained_on: str) -> 
     """8-bit grey as (A-scans, rows, B-scans), with the crop's voxel size in mm."""
     import nibabel
 
-    grey = np.rint((volume.T + 1) * 127.5).astype(np.uint8)
+    grey = np.rint((volume.T + 1) * GREY_LEVELS).astype(np.uint8)
     voxel_mm = np.divide(crop.voxel_um(grey.shape), 1000)
     image: Any = nibabel.Nifti1Image(grey, np.diag([*voxel_mm, 1]))  # type: ignore[no-untyped-call]
     image.header.set_xyzt_units("mm")
@@ -111,35 +140,35 @@ class MorphPictures:
 
     @cached_property
     def later_volume(self) -> "Volume":
-        return np.asarray(self.later.volume / _GREY_LEVELS - 1, np.float32)
+        return np.asarray(self.later.volume / GREY_LEVELS - 1, np.float32)
 
     @cached_property
     def bscans(self) -> list[int]:
-        return telling_bscans((self.frames.volumes[-1] - self.frames.volumes[0]) * self.later.mask)
+        change = self.frames.volumes[-1] - self.frames.volumes[0]
+        return most_changed_bscans(change * self.later.mask)
+
+    @property
+    def places(self) -> list[str]:
+        return [place(bscan, self.frames.crop) for bscan in self.bscans]
 
     def save_strip(self, path: Path) -> None:
         shown = len(self.frames.rhos) - self.frames.from_both_ends
         between = (f"ρ = {rho:.2f}" for rho in self.frames.rhos[1:shown])
-        titles = ["Earlier scan (ρ = 0)", *between, "Later scan"]
+        titles = ["Earlier scan", *between, "Later scan"]
         volumes = [*self.frames.volumes[:shown], self.later_volume]
-        caption = "Each row is a B-scan, at its distance from the fovea."
-        with picture(path, len(self.bscans), len(titles), self.trained_on, caption) as grid:
-            for (row, column), axes in np.ndenumerate(grid):
-                image, title = volumes[column][self.bscans[row]], "" if row else titles[column]
-                show(axes, image, generated=0 < column < shown, title=title)
-            self._label_rows(grid[:, 0])
+        with picture(path, titles, self.places, self.trained_on) as grid:
+            for number, (row, volume) in enumerate(zip(grid, volumes, strict=True)):
+                show_row(row, volume[self.bscans], generated=0 < number < shown)
 
     def save_animation(self, path: Path) -> None:
         """There and back, with a pause at each end."""
-        frames, crop = [], self.frames.crop
+        frames = []
         with sheet(3.2 * max(len(self.bscans), 2), 3, self.trained_on) as figure:
             panels = figure.subplots(1, len(self.bscans), squeeze=False)[0]
-            images = {
-                bscan: show(
-                    axes, self.frames.volumes[0][bscan], generated=True, title=place(bscan, crop)
-                )
-                for axes, bscan in zip(panels, self.bscans, strict=True)
-            }
+            images = {}
+            for axes, bscan, title in zip(panels, self.bscans, self.places, strict=True):
+                images[bscan] = show(axes, self.frames.volumes[0][bscan], generated=True)
+                axes.set_title(title)
             for rho, volume in zip(self.frames.rhos, self.frames.volumes, strict=True):
                 for bscan, image in images.items():
                     image.set_data(volume[bscan])
@@ -160,7 +189,7 @@ class MorphPictures:
         _, down, along = self.frames.movement_um
         crop = self.frames.crop
         gain = max(round(crop.depth_um / _ARROWS / max(np.abs(down).max(), _LEAST_UM)), 1)
-        caption = f"Arrows show the movement within the B-scan, magnified {gain} ×.\n"
+        caption = f"Arrows show the movement within the B-scan, magnified {gain} ×."
         label = "Upward movement, µm"
         with self._part(path, -down, _LEAST_UM, label, caption) as panels:
             y, x = np.meshgrid(*(_spaced(size) for size in crop.shape[1:]), indexing="ij")
@@ -170,8 +199,8 @@ class MorphPictures:
                 axes.quiver(x, y, u, v, angles="xy", scale_units="xy", scale=1 / gain)
 
     def save_added(self, path: Path) -> None:
-        added = self.frames.added * _GREY_LEVELS
-        caption = "What the deformation cannot explain, such as new foci or fluid.\n"
+        added = self.frames.added * GREY_LEVELS
+        caption = "What the deformation cannot explain, such as new foci or fluid."
         with self._part(path, added, _LEAST_GREY, "Added intensity, grey levels", caption):
             pass
 
@@ -182,20 +211,14 @@ class MorphPictures:
         """The whole morph's `values` between the two scans. Yields the axes that show them."""
         top = max(np.percentile(np.abs(values), 99.9), least)
         scale = "RdBu_r", -top, top
-        with picture(path, len(self.bscans), 3, self.trained_on, caption) as grid:
-            for (before, between, after), bscan in zip(grid, self.bscans, strict=True):
-                show(before, self.frames.volumes[0][bscan], generated=False)
-                heat = show(between, values[bscan], generated=True, scale=scale)
-                show(after, self.later_volume[bscan], generated=False)
-            for axes, title in zip(grid[0], ("Earlier scan", label, "Later scan"), strict=True):
-                axes.set_title(title)
-            self._label_rows(grid[:, 0])
+        titles = "Earlier scan", label, "Later scan"
+        with picture(path, titles, self.places, self.trained_on, caption) as grid:
+            before, between, after = grid
+            show_row(before, self.frames.volumes[0][self.bscans], generated=False)
+            heat = show_row(between, values[self.bscans], generated=True, scale=scale)
+            show_row(after, self.later_volume[self.bscans], generated=False)
             grid[0, 0].figure.colorbar(heat, ax=grid, label=label, aspect=40)
-            yield grid[:, 1]
-
-    def _label_rows(self, panels: Iterable[Axes]) -> None:
-        for axes, bscan in zip(panels, self.bscans, strict=True):
-            axes.set_ylabel(place(bscan, self.frames.crop))
+            yield between
 
 
 def _spaced(size: int) -> NDArray[np.int64]:

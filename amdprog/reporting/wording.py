@@ -27,6 +27,15 @@ class Shown:
         return f"{self.value} ({self.spread})" if self.spread else self.value
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """A claim and the numbers behind it. The pages and the terminal set a warning apart."""
+
+    claim: str
+    evidence: str
+    is_warning: bool
+
+
 def show(section: Section, key: str, style: str = ".2f") -> Shown:
     """The metric under `key`, with its interval. `style` is a format, or "p" for a p-value."""
     value, interval = section[key], section.get(f"{key}_ci")

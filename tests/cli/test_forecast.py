@@ -34,6 +34,9 @@ def test_a_forecast_is_marked_and_the_same_in_any_order(forecast, paths, tmp_pat
     with Image.open(tmp_path / "forecast.png") as picture:
         assert picture.text["Description"].startswith("GENERATED")
         assert "simulated eyes" in picture.text["Description"]
+        width_mm, height_mm = (25.4 * pixels / picture.info["dpi"][0] for pixels in picture.size)
+        assert width_mm <= 210 - 30
+        assert height_mm <= 297 - 30
 
     shown = forecast(*paths[::-1], "--months", "4", "--picture", "again.png").out
     assert "trained on simulated eyes" in shown.splitlines()[1]

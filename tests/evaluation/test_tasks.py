@@ -50,7 +50,7 @@ def test_recognising_the_site_wins_no_verdict(cohort):
     assert ours["within_auc_12m"] == pytest.approx(expected)
     assert theirs["within_model_lead_12m"] == pytest.approx(expected - theirs["within_auc_12m"])
     assert forecast_auc(model, 12, **SETTINGS).value == pytest.approx(expected)
-    assert not against_chance(metrics, "It").beaten
+    assert against_chance(metrics, "It").is_warning
     [verdict] = baseline_verdicts(metrics, "It")
     assert (
         verdict.claim
@@ -62,8 +62,8 @@ def test_a_real_forecast_keeps_its_verdict(cohort):
     true = predict(cohort, np.random.default_rng(2), noise=0)
     rivals = {"untrained": knowing_only_the_site(cohort)}
     metrics = evaluate(cohort, true, baselines=rivals, **SETTINGS).metrics
-    assert against_chance(metrics, "It").beaten
-    assert baseline_verdicts(metrics, "It")[0].beaten
+    assert not against_chance(metrics, "It").is_warning
+    assert not baseline_verdicts(metrics, "It")[0].is_warning
 
 
 def test_few_patients_in_the_pairs_give_no_interval_and_none_give_no_value(cohort):

@@ -11,7 +11,7 @@ from amdprog.next_visit.baselines import (
     smoothed_errors,
     weighted_average,
 )
-from amdprog.next_visit.history import History, sequences_in
+from amdprog.next_visit.history import ScanHistory, sequences_in
 
 
 def test_smoothing_helps_against_noise_and_not_against_an_exact_copy():
@@ -26,7 +26,7 @@ def test_one_smoothing_serves_all_examples():
 
 
 def sequence_of(volumes, masks):
-    (sequence,) = sequences_in(History(np.arange(4.0), volumes, masks, np.zeros((4, 3))), 12)
+    (sequence,) = sequences_in(ScanHistory(np.arange(4.0), volumes, masks, np.zeros((4, 3))), 12)
     return sequence
 
 

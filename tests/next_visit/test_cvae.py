@@ -7,7 +7,7 @@ from scipy.ndimage import map_coordinates
 from torch.distributions import Normal, kl_divergence
 
 from amdprog.next_visit.cvae import Cvae, CvaeObjective, Patches, Posterior, flow_rows, shift_rows
-from amdprog.next_visit.history import History, sequences_in
+from amdprog.next_visit.history import ScanHistory, sequences_in
 from amdprog.next_visit.model import NextVisitCard, NextVisitModel, as_images
 from amdprog.next_visit.regressor import Regressor
 from amdprog.params import CropParams, CvaeParams, NextVisitParams, RegressorParams
@@ -62,7 +62,7 @@ def test_a_saved_model_starts_from_the_weighted_average_in_its_card(tmp_path):
 def test_a_released_file_draws_what_it_drew():
     model = NextVisitModel.load(Path(__file__).parents[1] / "stages/released/forecast.safetensors")
     volumes = (np.arange(3 * 2 * 16 * 16).reshape(3, 2, 16, 16) ** 2 % 251).astype(np.uint8)
-    inputs = History(np.array([0.0, 3, 7]), volumes, volumes > 0, np.zeros((3, 3)))
+    inputs = ScanHistory(np.array([0.0, 3, 7]), volumes, volumes > 0, np.zeros((3, 3)))
     drawn = model.sample(model.encode(inputs), 6)[0, 0, 8, :4].tolist()
     assert drawn == pytest.approx([-0.072505, 0.133516, -0.302991, -0.070759], abs=1e-5)
 
@@ -101,7 +101,7 @@ def rising_band(rng, visits=7):
     height = rng.uniform(0, 0.25) * months + rng.normal(0, 0.3, visits)
     row = 12 - height[:, None, None, None] * (np.arange(16) < 8)
     grey = 40 + 160 * np.exp(-((ROWS - row) ** 2) / 6) + rng.normal(0, 3, (visits, 1, 16, 16))
-    return History(months, grey.astype(np.uint8), grey > 0, np.zeros((visits, 3)))
+    return ScanHistory(months, grey.astype(np.uint8), grey > 0, np.zeros((visits, 3)))
 
 
 def test_sequences_take_three_visits_in_a_row_and_any_later_one_in_reach():
@@ -118,7 +118,7 @@ def test_a_patch_is_cut_and_flipped_alike_in_all_visits_and_the_mask():
         rng.integers(0, 200, (3, 12, 20), np.uint8)
         + np.arange(4, dtype=np.uint8)[:, None, None, None]
     )
-    history = History(np.arange(4.0), volumes, volumes > 100, np.zeros((4, 3)))
+    history = ScanHistory(np.arange(4.0), volumes, volumes > 100, np.zeros((4, 3)))
     for size, shape in ((10, (10, 10)), (170, (12, 20))):
         for _ in range(8):
             images, mask, _ = Patches(sequences_in(history, 12), size)(rng)

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.preprocessing import StandardScaler
 
-from amdprog.next_visit.evaluation import Scores, image_metrics, r_squared, scaled_error
+from amdprog.next_visit.evaluation import Estimates, image_metrics, r_squared, scaled_error
 
 
 def scores(patients=30, copies=1):
@@ -23,7 +23,7 @@ def scores(patients=30, copies=1):
             "mse_baseline": 2 * model,
         }
     )
-    return Scores(pd.concat([table] * copies), "there are none", resamples=200, seed=0)
+    return Estimates(pd.concat([table] * copies), "there are none", resamples=200, seed=0)
 
 
 def test_the_tables_scores_are_scikit_learns_under_any_weights():

@@ -64,6 +64,7 @@ def test_a_grader_judges_a_planted_fault_and_excludes_a_scan_by_its_hash(tmp_pat
         assert "The reference visit is row 2, 2020-01-15." in later.inner_text()
         assert not re.search(r"\b[UG]\d\b|nrrd", page.inner_text("body"))
         assert page.get_by_role("link", name="Results").get_attribute("href") == "index.html"
+        assert "After training:" in page.get_by_role("navigation").inner_text()
         check_on_phone(page)
         (study / "exclusions.txt").write_text(later.locator(".hash").inner_text())
 

@@ -30,7 +30,8 @@ def test_the_page_is_whole_offline_and_keeps_a_users_text_as_text(tmp_path):
         assert page.title().startswith("Simulated results")
         assert f"{auc:.2f}" in page.locator(".card", has_text="Forecast AUC").inner_text()
         assert page.locator(".verdict").count() == 2
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 15
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 19
+        assert page.locator("img.heat").count() == 4
         assert page.evaluate(
             "[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))"
         )

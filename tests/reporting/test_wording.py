@@ -28,7 +28,7 @@ def metrics(lead, interval, reason="", own=(0.65, 0.85)):
 def test_a_baseline_is_beaten_only_when_the_interval_says_so(compared, claim):
     [verdict] = baseline_verdicts(compared, "Morph-SSL")
     assert verdict.claim.startswith(f"Morph-SSL {claim} the untrained encoder")
-    assert verdict.beaten == (claim == "beats")
+    assert verdict.is_warning == (claim != "beats")
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ _SIMULATED = "**Simulated data.** These tables are a demonstration, and say noth
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextGrid:
     """Text to lay out. A line with one cell heads a section."""
 
     title: str
@@ -39,10 +39,12 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Table:
+class Comparison:
+    """One of the paper's tables, with a grid for each metric."""
+
     name: str
     title: str
-    grids: list[Grid]
+    grids: list[TextGrid]
 
 
 def write_comparison(study: Study, metrics: pd.DataFrame) -> None:
@@ -50,7 +52,7 @@ def write_comparison(study: Study, metrics: pd.DataFrame) -> None:
     parts = dict(iter(metrics.groupby("table", sort=False)))
     resamples = study.params.evaluate.resamples
     tables = [
-        Table(name, _TITLES[name][0], [*_grids(name, part, resamples)])
+        Comparison(name, _TITLES[name][0], [*_grids(name, part, resamples)])
         for name, part in parts.items()
     ]
     simulated = (metrics["trained_on"] == "simulated").any()
@@ -74,14 +76,14 @@ def _fingerprint(study: Study) -> str:
     return digest(study.params.model_dump(mode="json"), file_sha256(predictions))
 
 
-def _grids(name: str, metrics: pd.DataFrame, resamples: int) -> Iterator[Grid]:
+def _grids(name: str, metrics: pd.DataFrame, resamples: int) -> Iterator[TextGrid]:
     def grid(
         title: str, caption: str, columns: list[tuple[str, int]], cell: Callable[[Any], str]
-    ) -> Grid:
+    ) -> TextGrid:
         header = [
             f"{t} months" if kind == "paper" else f"Forecast, {t} months" for kind, t in columns
         ]
-        return Grid(title, caption, ["", *header], [*_lines(metrics, columns, cell)])
+        return TextGrid(title, caption, ["", *header], [*_lines(metrics, columns, cell)])
 
     yield grid(
         "AUC",
@@ -105,7 +107,7 @@ def _grids(name: str, metrics: pd.DataFrame, resamples: int) -> Iterator[Grid]:
         lambda line: _difference(line, resamples),
     )
     if len(falling := metrics.groupby("row").filter(lambda lines: lines["falls"].any())):
-        yield Grid(
+        yield TextGrid(
             "Predictions that fall with time",
             f"Of {falling['scans'].max():,} scans. The other rows have none.",
             ["", *(f"From {a} to {b} months" for a, b in pairwise(HORIZONS_MONTHS))],
@@ -146,7 +148,7 @@ def _difference(line: Any, resamples: int) -> str:
     return f"{wording.number(line.difference, '+.3f')} ({by_patient} / {by_scan})"
 
 
-def _markdown(tables: list[Table], simulated: bool) -> Iterator[str]:
+def _markdown(tables: list[Comparison], simulated: bool) -> Iterator[str]:
     yield "# Comparisons\n"
     if simulated:
         yield f"{_SIMULATED}\n"

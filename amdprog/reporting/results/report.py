@@ -25,7 +25,7 @@ from amdprog.reporting import wording
 from amdprog.reporting.drawing import FIGURE_SUFFIXES, Chart
 from amdprog.reporting.pages import render, write_html
 from amdprog.reporting.results import charts, verdicts
-from amdprog.reporting.results.saliency import Example, saliency_figure
+from amdprog.reporting.results.saliency import SaliencyExample, saliency_figure
 from amdprog.reporting.results.terminal import print_summary
 from amdprog.study import PARAMS, REPORTS
 from amdprog.tables import write_table
@@ -59,7 +59,7 @@ class Training:
     card: Mapping[str, Any]
     pretraining: Mapping[str, Any]
     curves: Mapping[str, pd.DataFrame]
-    examples: Sequence[Example]
+    examples: Sequence[SaliencyExample]
     comparison: Sequence[Mapping[str, Any]] = ()
     corrected: int = 0
     pretraining_sizes: Mapping[str, int] = field(default_factory=dict)
@@ -139,7 +139,7 @@ class Report:
         labels = {name: about["label"] for name, about in self._inputs.items()}
         return {name: name for name in names} | labels
 
-    def _verdicts(self) -> list[verdicts.Verdict]:
+    def _verdicts(self) -> list[wording.Verdict]:
         metrics = self.results.metrics
         covariates = self.training.card.get("covariates", ()) if self.training else ()
         return [

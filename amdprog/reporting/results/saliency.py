@@ -14,7 +14,7 @@ from amdprog.reporting.wording import sentence_case
 
 
 @dataclass(frozen=True)
-class Example:
+class SaliencyExample:
     """The B-scan with the most saliency. `p_0m` is None if the model did not learn detection."""
 
     overlaid: Panel
@@ -27,7 +27,7 @@ class Example:
         return replace(self.overlaid, heat=None)
 
 
-def examples(saved: Mapping[str, NDArray[Any]], event: str = "nAMD") -> list[Example]:
+def examples(saved: Mapping[str, NDArray[Any]], event: str = "nAMD") -> list[SaliencyExample]:
     """From saliency.npz, whose `volume` and `saliency` are (scans, B-scans, rows, A-scans)."""
     names = ("volume", "saliency", "t_plus", "p_0m", "forecast_12m")
     found = []
@@ -35,12 +35,12 @@ def examples(saved: Mapping[str, NDArray[Any]], event: str = "nAMD") -> list[Exa
         bscan = saliency.sum(axis=(1, 2), dtype=float).argmax()
         panel = Panel(volume[bscan], heat=saliency[bscan].astype(np.float32))
         p_0m = None if np.isnan(now) else float(now)
-        found.append(Example(panel, _outcome(t_plus, event), p_0m, float(later)))
+        found.append(SaliencyExample(panel, _outcome(t_plus, event), p_0m, float(later)))
     return found
 
 
 @chart
-def saliency_figure(figure: Figure, shown: Sequence[Example]) -> None:
+def saliency_figure(figure: Figure, shown: Sequence[SaliencyExample]) -> None:
     figure.set_figheight(1.4 * len(shown))
     for example, row in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
         for panel, axes in zip((example.plain, example.overlaid), row, strict=True):

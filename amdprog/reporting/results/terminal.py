@@ -16,7 +16,7 @@ from amdprog.reporting.results import verdicts
 def print_summary(
     metrics: wording.Section,
     model_name: str,
-    conclusions: Sequence[verdicts.Verdict],
+    conclusions: Sequence[wording.Verdict],
     *,
     simulated: bool,
     notes: Sequence[str],
@@ -40,7 +40,7 @@ def print_summary(
     if "flag" in metrics:
         console.print(verdicts.flag(metrics["flag"]))
     for verdict in conclusions:
-        console.print(verdict.claim, style="green" if verdict.beaten else "yellow")
+        console.print(verdict.claim, style="yellow" if verdict.is_warning else "green")
     for warning in warnings:
         stderr.print(f"Warning: {warning}", style="yellow")
     console.print(f"Full report: {page}", soft_wrap=True)

@@ -1,10 +1,9 @@
 """What the results allow us to claim, in sentences for the page and the terminal alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from amdprog.evaluation.risks import EVENT_WORDS, HEADLINE_MONTHS
-from amdprog.reporting.wording import Section, at, covariates, horizon, sentence_case, show
+from amdprog.reporting.wording import Section, Verdict, at, covariates, horizon, sentence_case, show
 
 WITHIN = "within site and scanner"
 _FAR_UNDER_CHANCE = 0.3
@@ -14,13 +13,6 @@ BASELINES = {
     "scan": "model given the scan alone",
     "features": "outside features",
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    beaten: bool
-    claim: str
-    evidence: str
 
 
 def baseline_label(name: str) -> str:
@@ -57,13 +49,14 @@ def against_chance(metrics: Section, model_name: str) -> Verdict:
     auc = at(metrics, f"{prefix}auc", HEADLINE_MONTHS, ".3f")
     if not auc.spread:
         claim = f"{model_name} cannot be compared with chance."
-        return Verdict(False, claim, f"At {HEADLINE_MONTHS} months{where}, {auc.reason}.")
+        return Verdict(claim, f"At {HEADLINE_MONTHS} months{where}, {auc.reason}.", is_warning=True)
     low, high = metrics["forecast"][f"{prefix}auc_{HEADLINE_MONTHS}m_ci"]
     relation = (
         "is better" if low > 0.5 else "is worse" if high < 0.5 else "is not shown to be better"
     )
     claim = f"{model_name} {relation} than chance at {HEADLINE_MONTHS} months{where}."
-    return Verdict(low > 0.5, claim, f"The forecast AUC is {auc.value} (95% CI {auc.spread}).")
+    evidence = f"The forecast AUC is {auc.value} (95% CI {auc.spread})."
+    return Verdict(claim, evidence, is_warning=low <= 0.5)
 
 
 def baseline_verdicts(metrics: Section, model_name: str) -> list[Verdict]:
@@ -121,11 +114,13 @@ def _may_be_chance(metrics: Section, sections: Section) -> bool:
 
 def _compared(metrics: Section, ours: tuple[str, Section], theirs: tuple[str, Section]) -> Verdict:
     """Each model is a name and its sections. The difference is in the second one's."""
-    (subject, first), (other, second), (prefix, where) = ours, theirs, basis(metrics)
+    (subject, first), (other, second) = ours, theirs
+    prefix, where = basis(metrics)
     difference = at(second, f"{prefix}model_lead", HEADLINE_MONTHS, "+.3f")
     if not difference.spread:
         claim = f"{subject} cannot be compared with {other}."
-        return Verdict(False, claim, f"At {HEADLINE_MONTHS} months{where}, {difference.reason}.")
+        evidence = f"At {HEADLINE_MONTHS} months{where}, {difference.reason}."
+        return Verdict(claim, evidence, is_warning=True)
     low, high = second["forecast"][f"{prefix}model_lead_{HEADLINE_MONTHS}m_ci"]
     relation = "beats" if low > 0 else "is worse than" if high < 0 else "does not beat"
     aucs = [at(of, f"{prefix}auc", HEADLINE_MONTHS, ".3f").value for of in (first, second)]
@@ -137,7 +132,7 @@ def _compared(metrics: Section, ours: tuple[str, Section], theirs: tuple[str, Se
     if low > 0 and _may_be_chance(metrics, first):
         relation, ending = "is not shown to beat", ", but the higher AUC may itself be chance."
     claim = f"{subject} {relation} {other} at {HEADLINE_MONTHS} months{where}."
-    return Verdict(relation == "beats", claim, evidence + ending)
+    return Verdict(claim, evidence + ending, is_warning=relation != "beats")
 
 
 def basis(metrics: Section) -> tuple[str, str]:
