@@ -34,7 +34,7 @@ _OF_THE_OTHER_EYE = re.compile(r"fellow|other_eye|contralateral")
 _NO_OUTCOME = re.compile(
     r"smok|tobacco|diabet|hypertens|cardi|phak|lens|cataract|glaucoma|supplement|vitamin|statin|"
     r"aspirin|anticoag|family|drusen|pigment|ethnic|(^|_)(race|(fe)?male)($|_)|consent|dilat|"
-    r"driv|insur|grader|reader|operator|doctor|physician|consultant"
+    r"driv|insur|^(grader|reader|operator|doctor|physician|consultant)$"
 )
 _ENDS_RISK = re.compile(
     r"conver[ts]|(^|_)(n_?v?amd|wet|cnv|mnv|treated|ivts?|died|dead)($|_)|neovasc|exudative|"

@@ -78,6 +78,7 @@ def test_a_problem_is_its_patient_s_alone(tmp_path):
     [
         ("Dx", "wet AMD", "nn"),
         ("Wet AMD", "Y", "nn"),
+        ("Consultant diagnosis", "CNV", "nn"),
         ("Date of first injection", "2009-03-01", "nn"),
         ("Injections", "7", "nn"),
         ("Status", "deceased", "nn"),
