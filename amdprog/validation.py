@@ -26,7 +26,7 @@ from amdprog.errors import InputError
 from amdprog.evaluation.evaluate import evaluate
 from amdprog.files import file_sha256, write_json
 from amdprog.params import Params, TableParams
-from amdprog.predict.assess import COVARIATE_REMEDY, History, covariate_doubt, unlike_training
+from amdprog.predict.assess import COVARIATE_REMEDY, EarlierVisits, covariate_doubt, unlike_training
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.study_data import cells_of, named_in, with_cells
@@ -224,7 +224,7 @@ def _score(
     model: Model, visits: pd.DataFrame, table: TableParams
 ) -> tuple[pd.DataFrame, list[_Outputs]]:
     """The visits with their scans' cells, and the outputs for each that is usable."""
-    scanned, history = visits[visits["scan"].notna()], History()
+    scanned, history = visits[visits["scan"].notna()], EarlierVisits()
     scans = ahead(
         partial(prepare, crop=model.card.crop, signs=True),
         _named(scanned, table),

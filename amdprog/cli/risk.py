@@ -17,6 +17,7 @@ from amdprog.runtime.machine import quick_imports
 if TYPE_CHECKING:
     from amdprog.predict.results import Refusal, Risk
     from amdprog.predict.risk import Batch
+    from amdprog.reporting.risk.gallery import Gallery
 
 
 @table_options.reads_a_table
@@ -77,7 +78,7 @@ def risk(
         console.print("A page needs the scans themselves, so this machine scores them.")
 
     with quick_imports():
-        from amdprog.predict.risk import Batch
+        from amdprog.predict.risk import Batch, in_order
 
         batch = Batch.start(
             scans or (),
@@ -94,24 +95,19 @@ def risk(
         from amdprog.cli.risk_text import print_risks
 
     with ExitStack() as stack:
-        if pages:
-            from amdprog.conversion.description import input_labels
-            from amdprog.predict.risk import in_order
-            from amdprog.reporting.risk.gallery import Gallery
-
-            loaded = batch.assessor.model
-            gallery = stack.enter_context(
-                Gallery(loaded, batch.selection, input_labels(loaded.card))
-            )
+        gallery = stack.enter_context(_gallery(batch)) if pages else None
+        if gallery:
             outputs.check_folder(patient_pages, gallery.patient_page_names)
-        results = in_order(map(gallery.add, batch.assessments())) if pages else batch.results()
+            results = in_order(map(gallery.add, batch.assessments()))
+        else:
+            results = batch.results()
         if csv:
             with outputs.file(csv) as scratch:
                 _write_csv(scratch, results, batch)
-        if report:
+        if gallery and report:
             with outputs.file(report) as scratch:
                 gallery.write_page(scratch, ids, patient_pages)
-        if patient_pages:
+        if gallery and patient_pages:
             with outputs.folder(patient_pages) as scratch:
                 patients = gallery.write_patient_pages(scratch)
 
@@ -126,6 +122,14 @@ def risk(
         if unnamed := sum(not result.patient for result in results):
             console.print(f"Scans with no patient ID, which are on none of them: {unnamed:,}.")
     options.finish(results, batch.selection)
+
+
+def _gallery(batch: "Batch") -> "Gallery":
+    from amdprog.conversion.description import input_labels
+    from amdprog.reporting.risk.gallery import Gallery
+
+    model = batch.assessor.model
+    return Gallery(model, batch.selection, input_labels(model.card))
 
 
 def _write_csv(path: Path, results: "Sequence[Risk | Refusal]", batch: "Batch") -> None:

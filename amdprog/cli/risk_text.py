@@ -23,6 +23,7 @@ from amdprog.predict.results import (
     notices,
     percent,
     short_names,
+    times,
 )
 from amdprog.reporting.risk.ranking import GROUP_ORDER, beside, needs_forecast, urgency
 
@@ -184,6 +185,9 @@ def _print_one(risk: Risk, name: str, card: Card) -> None:
             **{f"By month {month:g}{dry}": percent(risk.probability[month]) for month in months},
             "Risk score": beside(risk.risk_score, card.group_cuts),
         }
+    if risk.explanation and risk.risk_group != MAY_HAVE_CONVERTED:
+        sources = (f"{words} {times(ratio)}" for words, ratio in risk.explanation.odds_ratios)
+        rows["Odds vs average eye"] = "; ".join(sources)
     stdout.print(facts(rows | {"Risk group": _group(risk)} | measurement_facts(risk.measurements)))
 
 

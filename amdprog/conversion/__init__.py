@@ -2,6 +2,7 @@
 
 fitting             `fit_model`: from a cohort and an encoder to a model. Start here
 description         a model in words
+explanation         how much of a forecast came from each source, and from where
 recalibration       a finished model, fitted to another cohort
 model               the model file, and its curve for a scan
 card, provenance    what the file says of itself, and of its training scans

@@ -74,6 +74,7 @@ class Card(Architecture):
         performance: From the scan alone.
         table_performance: With what a visits table adds, if the model uses any of that.
         partial_performance: With parts of that, the rest being blank for every test scan.
+        average_forecast: For 12 months, of the average dry test scan. From format 4 on.
         has_baseline: Whether the file holds the baseline on measurements and age.
         has_untrained: The same for the baseline on an untrained encoder.
     """
@@ -97,6 +98,7 @@ class Card(Architecture):
     performance: Performance
     table_performance: Performance | None = None
     partial_performance: tuple[PartialPerformance, ...] = ()
+    average_forecast: float | None = None
     detection_learnt: bool
     detection: Detection | None = None
     provenance: Provenance

@@ -7,11 +7,14 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 from torch import nn
 
 from amdprog.conversion.baselines import baseline_vectors
 from amdprog.conversion.card import Card, Detection, PartialPerformance, Performance
+from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.cross_validation import (
     Heads,
     Stacks,
@@ -20,11 +23,14 @@ from amdprog.conversion.cross_validation import (
     cross_validate_stack,
     encode_cohort,
 )
+from amdprog.conversion.explanation import DETECTION, FORECAST, fold_heat_map
 from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.head_training import Folders
 from amdprog.conversion.heads import HEADS
+from amdprog.conversion.inputs.input import ScanData
 from amdprog.conversion.inputs.vectors import InputVectors
-from amdprog.conversion.model import Model, UntrainedBaseline, spread_over_crop
+from amdprog.conversion.likelihood import TINY
+from amdprog.conversion.model import Model, UntrainedBaseline
 from amdprog.conversion.provenance import Provenance
 from amdprog.evaluation.bootstrap import Estimate
 from amdprog.evaluation.risks import forecast
@@ -32,6 +38,7 @@ from amdprog.evaluation.tasks import forecast_auc
 from amdprog.params import MAX_MONTHS, InputName
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.progress import progress
+from amdprog.tables import rows_of
 from amdprog.training.loop import seeded
 
 _EXAMPLES_OF_EACH_KIND = 2
@@ -47,7 +54,7 @@ class Trained:
     Attributes:
         predictions: Out of fold, of the "model", of each baseline, and by choice of "inputs".
         curves: Each fold's training curve.
-        examples: Crops with their saliency, as arrays by name.
+        examples: Crops with their `heat_map`, as arrays by name.
         shares: Of each input in the forecast.
     """
 
@@ -158,6 +165,7 @@ def _card(cohort: SplitCohort, predictions: pd.DataFrame) -> Card:
         eyes=scans.groupby(["patient", "eye"]).ngroups,
         scans=len(scans),
         performance=_performance(cohort, predictions),
+        average_forecast=_average_forecast(predictions, scans),
         detection_learnt=cohort.learns_detection,
         detection=detection,
         provenance=Provenance.of(seen, scans, map(cohort.plain_crop, scans["crop"]), params.crop),
@@ -169,6 +177,13 @@ def longest_months(scans: pd.DataFrame, wanted: int) -> int:
     followed = scans.groupby(["patient", "eye"])["t_minus"].max().nlargest(FOLLOWED_EYES)
     seen = followed.iloc[-1] / FOLLOWED_SHARE if len(followed) == FOLLOWED_EYES else 0
     return int(max(MAX_MONTHS, min(wanted, seen)))
+
+
+def _average_forecast(predictions: pd.DataFrame, scans: pd.DataFrame) -> float:
+    """The 12-month forecast at the mean log odds of the tested scans that were still dry."""
+    dry = predictions[scans.loc[predictions.index, "t_plus"] > 0]
+    chances = forecast(dry["p_0m"], dry["p_12m"]).clip(TINY, 1 - TINY)
+    return float(expit(logit(chances).mean()))
 
 
 def _performance(cohort: SplitCohort, predictions: pd.DataFrame) -> Performance:
@@ -185,19 +200,26 @@ def _auc(cohort: SplitCohort, predictions: pd.DataFrame, months: int) -> Estimat
 
 def _examples(model: Model, cohort: SplitCohort, predictions: pd.DataFrame) -> dict[str, Any]:
     """The first few converted, soon converting and stable eyes, each by the fold that tests it."""
-    scans = cohort.scans.join(predictions[["fold", "p_0m", "p_12m"]], how="inner")
+    tables = dict(zip(cohort.scans.index, table_data_of(rows_of(cohort.scans)), strict=True))
+    answers = predictions[["fold", "p_0m", "p_12m", "may_have_converted"]]
+    scans = cohort.scans.join(answers, how="inner")
     kinds = scans["t_plus"] == 0, scans["t_plus"].between(0, 6, "right"), scans["t_minus"] >= 18
     chosen = pd.concat(
         scans[kind].drop_duplicates("patient").head(_EXAMPLES_OF_EACH_KIND) for kind in kinds
     )
     crops = [cohort.plain_crop(path) for path in chosen["crop"]]
     maps = [
-        model.heads[fold - 1].saliency(model.encode(crop)[fold - 1])[0].detach()
-        for crop, fold in zip(crops, chosen["fold"], strict=True)
+        fold_heat_map(
+            model,
+            scan["fold"] - 1,
+            ScanData(crop, scan, tables[index]),
+            DETECTION if scan["may_have_converted"] else FORECAST,
+        )
+        for index, scan, crop in zip(chosen.index, rows_of(chosen), crops, strict=True)
     ]
     return {
         "volume": [crop.volume for crop in crops],
-        "saliency": [spread_over_crop(small, model.card.crop).numpy() for small in maps],
+        "saliency": np.array(maps, np.float32),
         "t_plus": chosen["t_plus"],
         "p_0m": chosen["p_0m"],
         "forecast_12m": forecast(chosen["p_0m"], chosen["p_12m"]),

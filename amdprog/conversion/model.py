@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from amdprog.conversion.baselines import BASELINE_SIZE
 from amdprog.conversion.calibration import Calibration, Forecaster
@@ -23,7 +22,6 @@ from amdprog.conversion.regression import SurvivalRegression
 from amdprog.conversion.stacking import Stack
 from amdprog.errors import InputError
 from amdprog.networks.weights import load_weights, save_weights
-from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
 
 _KIND = "model"
@@ -123,13 +121,29 @@ class Model(nn.Module):
         return Scoring(card.head, card.group_cuts, flags_from, months)
 
     @property
+    def folds(self) -> list[Forecaster[Head]]:
+        return [fold for fold in self.forecasters if isinstance(fold, Forecaster)]
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return [fold for fold in self.combinations if isinstance(fold, Stack)]
+
+    @property
     def heads(self) -> list[Head]:
-        return [fold.head for fold in self._folds()]
+        return [fold.head for fold in self.folds]
 
     @property
     def answering(self) -> list[Forecaster[Any]]:
         """Each fold's forecaster that has the model's thresholds."""
-        return [fold.table for fold in self._stacks()] or list(self._folds())
+        return [fold.table for fold in self.stacks] or list(self.folds)
+
+    @property
+    def input_settings(self) -> InputSettings:
+        return InputSettings(self.card.crop, self.card.covariates, self.card.contrast)
+
+    def uses_table(self, table: TableData) -> bool:
+        """Whether this data has anything that the model reads."""
+        return self.inputs_in(table) != self.inputs_in(TableData())
 
     def inputs_in(self, table: TableData) -> list[str]:
         """The names of the inputs and covariates that the model has for a scan with this data."""
@@ -150,44 +164,34 @@ class Model(nn.Module):
     @torch.no_grad()
     def fold_curves(self, scan: ScanData, features: list[Tensor], months: Tensor) -> Tensor:
         """(folds, times) before recalibration, at `with_month_zero(months)`."""
-        months, folds = with_month_zero(months).to(features[0].device), self._folds()
+        months, folds = with_month_zero(months).to(features[0].device), self.folds
         if not self.combinations:
             return torch.cat([fold(x, months) for fold, x in zip(folds, features, strict=True)])
-        settings = InputSettings(self.card.crop, self.card.covariates, self.card.contrast)
         vectors = {
-            name: features[0].new_tensor(INPUTS[name].vector(scan, settings))[None]
+            name: features[0].new_tensor(INPUTS[name].vector(scan, self.input_settings))[None]
             for name in self.card.inputs
             if name in INPUTS
         }
-        with_table = self.inputs_in(scan.table) != self.inputs_in(TableData())
+        with_table = self.uses_table(scan.table)
         curves = []
-        for fold, stack, x in zip(folds, self._stacks(), features, strict=True):
+        for fold, stack, x in zip(folds, self.stacks, features, strict=True):
             assert isinstance(fold.head, SurvivalHead)
             logits = stack.logits(vectors | {"encoder": fold.head.logits(x)})
             curves.append((stack.table if with_table else stack.scan)(logits, months))
         return torch.cat(curves)
 
-    @torch.no_grad()
     def curves(
         self, scan: ScanData, features: list[Tensor], months: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The ensemble's p(t) as (times,), and each fold's as (folds, times)."""
-        folds = self.fold_curves(scan, features, months)
-        both = torch.cat([folds.mean(dim=0, keepdim=True), folds])
-        both = self.recalibration(both, months.to(both.device)).cpu()
-        return both[0], both[1:]
+        return self.ensemble(self.fold_curves(scan, features, months), months)
 
     @torch.no_grad()
-    def saliency(self, features: list[Tensor]) -> Tensor:
-        """The folds' mean map over the crop, from 0 to 1."""
-        maps = [head.saliency(x) for head, x in zip(self.heads, features, strict=True)]
-        return spread_over_crop(torch.cat(maps).mean(dim=0), self.card.crop).cpu()
-
-    def _folds(self) -> list[Forecaster[Head]]:
-        return [fold for fold in self.forecasters if isinstance(fold, Forecaster)]
-
-    def _stacks(self) -> list[Stack]:
-        return [fold for fold in self.combinations if isinstance(fold, Stack)]
+    def ensemble(self, fold_curves: Tensor, months: Tensor) -> tuple[Tensor, Tensor]:
+        """`curves`, from what `fold_curves` gave for these months."""
+        both = torch.cat([fold_curves.mean(dim=0, keepdim=True), fold_curves])
+        both = self.recalibration(both, months.to(both.device)).cpu()
+        return both[0], both[1:]
 
 
 def _upgrade(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
@@ -229,9 +233,3 @@ def _from_format_2(card: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str
         learnt = any(tensors[f"{fold}.converted_threshold"] != 0.5 for fold in folds)
     provenance = Provenance.from_format_2(card["provenance"])
     return card | {"detection_learnt": learnt, "provenance": provenance}
-
-
-def spread_over_crop(saliency: Tensor, crop: CropParams) -> Tensor:
-    """Enlarge a head's map to the crop, with its peak at 1."""
-    large = F.interpolate(saliency[None, None], crop.shape, mode="trilinear")[0, 0]
-    return large / large.max().clamp(min=1e-12)

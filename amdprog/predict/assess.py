@@ -11,6 +11,7 @@ import torch
 
 from amdprog.conversion.card import Card
 from amdprog.conversion.covariates import TableData, clinical_facts, earlier_visits
+from amdprog.conversion.explanation import DETECTION, FORECAST, MONTHS, MapPart, explain
 from amdprog.conversion.inputs.input import ScanData
 from amdprog.conversion.model import Model
 from amdprog.errors import InputError
@@ -34,12 +35,14 @@ class Assessment:
     Attributes:
         spread: By month, the lowest and the highest of the fold models' chances.
         features: As `Model.encode` gave them, or None if the model was not applied.
+        map_part: What `heat_map` needs beside them.
     """
 
     risk: Risk
     prepared: PreparedScan
     spread: dict[float, tuple[float, float]]
     features: list[torch.Tensor] | None
+    map_part: MapPart | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Assessor:
 
     def assess_all(self, scans: Iterable[PreparedScan | Failure]) -> Iterator[Assessment | Refusal]:
         """A table's scans must come eye by eye, oldest first."""
-        history = History()
+        history = EarlierVisits()
         for scan in scans:
             named, table = scan.named, TableData()
             if isinstance(scan, Failure):
@@ -96,21 +99,24 @@ class Assessor:
         card, scoring, inputs = self.model.card, self.model.scoring, self.model.inputs_in(table)
         doubts = self._doubts(scan, table, inputs)
         assert scan.crop
-        features, whole = self.model.encode(scan.crop), card.longest_months + 1
+        features = self.model.encode(scan.crop)
+        whole = card.longest_months + 1
         times = torch.tensor([*range(whole), *self.months], dtype=torch.float64)
         data = ScanData(scan.crop, asdict(scan.retina.measurements), table)
-        p, folds = (curve.numpy() for curve in self.model.curves(data, features, times))
+        raw = self.model.fold_curves(data, features, times)
+        p, folds = (curve.numpy() for curve in self.model.ensemble(raw, times))
         if not np.isfinite(p).all():
             raise InputError("the model's output is not a number. Train the model again.")
 
-        summary, has_signs = (
-            scoring.summarise(p[None, scoring.months]),
-            risk.neovascular_signs.flagged,
-        )
+        summary = scoring.summarise(p[None, scoring.months])
+        has_signs = risk.neovascular_signs.flagged
         (flagged,), (group,) = summary["may_have_converted"], summary["risk_group"]
         if_dry = not card.detection_learnt or (has_signs and p[0] < _LEAST_BESIDE_SIGNS)
         if if_dry:
             p, folds = forecast(p[:1], p), forecast(folds[:, :1], folds)
+        answer = DETECTION if (flagged or has_signs) and not if_dry else FORECAST
+        at_horizon = raw[:, [0, 1 + MONTHS]].cpu().numpy()
+        explanation, map_part = explain(self.model, data, features, at_horizon, answer)
         risk = replace(
             risk,
             already_converted=None if if_dry else float(p[0]),
@@ -121,9 +127,11 @@ class Assessor:
             doubts=tuple(doubts),
             inputs=tuple(inputs),
             missing_covariates=tuple(card.missing_covariates(inputs)) if row else (),
+            explanation=explanation,
         )
         ranges = zip(folds.min(0), folds.max(0), strict=True)
-        return Assessment(risk, scan, dict(zip(times.tolist(), ranges, strict=True)), features)
+        spread = dict(zip(times.tolist(), ranges, strict=True))
+        return Assessment(risk, scan, spread, features, map_part)
 
     def _without_chances(self, scan: PreparedScan) -> Risk:
         """All that does not come from the model. It is the whole result for a converted eye."""
@@ -152,6 +160,7 @@ class Assessor:
             missing_covariates=(),
             seen_in_training=not self.training_scans.isdisjoint(scan.hashes),
             died=bool(named.row and named.row.died),
+            explanation=None,
             table_row=named.row,
         )
 
@@ -181,7 +190,7 @@ class Assessor:
         return doubts
 
 
-class History:
+class EarlierVisits:
     """The measurements of one eye's scans so far. A scan that failed is no part, as in training."""
 
     def __init__(self) -> None:

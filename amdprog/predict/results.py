@@ -20,6 +20,8 @@ from amdprog.scans.scan import Eye
 if TYPE_CHECKING:
     import pandas as pd
 
+    from amdprog.conversion.explanation import Explanation
+
 CONVERTED = "converted"
 MAY_HAVE_CONVERTED = "may have converted"
 SIMULATED_NOTICE = (
@@ -60,6 +62,13 @@ def percent(p: float | None) -> str:
     return "<1%" if p < 0.005 else ">99%" if p >= 0.995 else f"{p:.0%}"
 
 
+def times(ratio: float) -> str:
+    """An odds ratio, to two digits. Far from 1 they would mean nothing."""
+    if not 0.01 <= ratio < 99.5:
+        return "× <0.01" if ratio < 1 else "× >99"
+    return f"× {ratio:.{2 if ratio < 0.995 else 1 if ratio < 9.95 else 0}f}"
+
+
 def signs_columns(signs: NeovascularSigns | None) -> dict[str, Any]:
     """`neovascular_signs` in a table."""
     return {
@@ -89,6 +98,8 @@ class Risk:
         event: What the model predicts: `nAMD`, `GA`, or `late` for the first of the two.
         inputs: What the model had for this scan, with each covariate by its name.
         missing_covariates: Those of the model that the scan's row lacks.
+        explanation: How much of the forecast came from the image, the earlier visits and each
+            covariate. None for a converted eye, and for the paper's head in formats 2 and 3.
         seen_in_training: Whether the model has learnt from this very scan.
         died: Whether its table has a date of death. That changes no number.
     """
@@ -115,6 +126,7 @@ class Risk:
     missing_covariates: tuple[str, ...]
     seen_in_training: bool
     died: bool
+    explanation: "Explanation | None"
     table_row: TableRow | None = field(repr=False, compare=False)
 
     @property
@@ -166,7 +178,14 @@ class Risk:
     def to_row(self) -> dict[str, Any]:
         """The cells of a table, none of which is nested."""
         item = self.to_json()
-        nested = "probability", "measurements", "quality", "curve", "detection_learnt"
+        nested = (
+            "probability",
+            "measurements",
+            "quality",
+            "curve",
+            "detection_learnt",
+            "explanation",
+        )
         return {
             **{key: value for key, value in item.items() if key not in nested},
             **{f"p_{month}m": p for month, p in item["probability"].items()},
@@ -251,14 +270,14 @@ def to_frame(results: Iterable[Any]) -> "pd.DataFrame":
 
 
 def risk_columns(months: Iterable[float]) -> list[str]:
-    times = sorted(set(months))
+    months = sorted(set(months))
     return [
         *("trained_on", "notice", "scan", "patient", "eye", "date", "already_converted"),
-        *(f"p_{month:g}m" for month in times),
+        *(f"p_{month:g}m" for month in months),
         *("risk_score", "risk_group", *signs_columns(None)),
         *(field.name for field in fields(Measurements)),
         *("quality_score", "doubts", "error", "series", "notes", "model_sha256", "event", "inputs"),
-        *(f"forecast_{month:g}m" for month in times if month),
+        *(f"forecast_{month:g}m" for month in months if month),
         *("missing_covariates", "seen_in_training", "died"),
     ]
 

@@ -8,7 +8,7 @@ import datetime
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, groupby
 from numbers import Real
 from pathlib import Path
@@ -111,19 +111,21 @@ class Batch:
         """`naming` holds the options of `select_scans`."""
         times = None if months is None else _as_months(months)
         given = None if model is None else as_path(model)
+        # Read when first needed, so that a wrong argument is named before a missing model is.
+        needs = cache(lambda: _ModelNeeds.read(find_model(given)))
         if naming.get("visits") is not None:
-            needs = _ModelNeeds.read(find_model(given))
-            naming |= {"covariates": needs.covariates, "event": needs.event}
+            naming |= {"covariates": needs().covariates, "event": needs().event}
         selection = select_scans(scans, **naming)
 
-        file, cluster = find_model(given), cluster if len(selection.scans) > 1 else None
-        task = partial(_prepare, crop=_ModelNeeds.read(file).crop, study=enclosing_root())
+        if len(selection.scans) < 2:
+            cluster = None
+        task = partial(_prepare, crop=needs().crop, study=enclosing_root())
         here = [] if cluster else list(chain(*_by_eye(selection.scans)))
         prepared = ahead(task, here, "Preparing scans", at_once="torch" not in sys.modules)
 
         from amdprog.predict.assess import Assessor
 
-        return cls(selection, Assessor.load(file, times, force), prepared, cluster)
+        return cls(selection, Assessor.load(needs().file, times, force), prepared, cluster)
 
     def results(self) -> list[Risk | Refusal]:
         if not self.cluster:
@@ -151,6 +153,7 @@ def in_order(results: Iterable[Risk | Refusal]) -> list[Risk | Refusal]:
 class _ModelNeeds:
     """What a model file says about reading tables and scans. It is read without torch."""
 
+    file: Path
     crop: CropParams
     covariates: list[str]
     event: Event
@@ -160,6 +163,7 @@ class _ModelNeeds:
         with opened(file, "model") as header:
             card = header["card"]
             return cls(
+                file,
                 CropParams.model_validate(card["crop"]),
                 [covariate["name"] for covariate in card.get("covariates", ())],
                 OutcomeParams.model_validate(card.get("outcome", {})).event,

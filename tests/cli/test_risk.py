@@ -205,8 +205,12 @@ def test_every_other_file_in_a_folder_is_named(amdprog, model, scans, tmp_path):
     page = Path("eye.html").read_text()
     for text in (outcome.err, page):
         assert "Files passed over: 1" in text
-        assert "visit.OCT" in text
-    assert "Jane Doe" not in page
+    assert "visit.OCT" in outcome.err
+    assert "visit.OCT" not in page
+    amdprog("risk", folder, "--model", model, "--report", "named.html", "--ids")
+    named = Path("named.html").read_text()
+    assert "visit.OCT" in named
+    assert "Jane Doe" not in page + named
     with pytest.warns(UserWarning, match=r"visit\.OCT: not in a known"):
         assert len(package.risk(folder, model=model)) == 1
 

@@ -117,13 +117,14 @@ def test_a_new_calibration_changes_nothing():
     )
 
 
-def test_the_survival_heads_evidence_adds_up_to_its_logits():
-    head, features = shaken(SurvivalHead(SHAPE), 2), torch.randn(5, *SHAPE)
+@pytest.mark.parametrize("band_features", [0, 2])
+def test_the_survival_heads_evidence_adds_up_to_its_logits(band_features):
+    head, features = shaken(SurvivalHead(SHAPE, band_features), 2), torch.randn(5, *SHAPE) + 1
     head.regression.adapt(head.summarise(features))
     now, end = head(features, torch.tensor([0.0, 18.0])).T
     logits = torch.stack([now.logit(), ((end - now) / (1 - now)).logit()], dim=1).float()
-    shares = head.evidence(features).sum(dim=(2, 3, 4))
-    assert_close(shares - shares[0], logits - logits[0], atol=1e-4, rtol=0)
+    shares = head.evidence(features).mean(dim=(2, 3, 4))
+    assert_close(shares, logits - logits.mean(dim=0), atol=1e-4, rtol=0)
 
 
 def test_the_parameters_offer_exactly_the_heads_and_methods_that_exist():

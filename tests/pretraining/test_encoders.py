@@ -29,12 +29,13 @@ def test_every_head_fits_every_encoder(method):
         assert features.shape[1:] == architecture.features
         for name in ("paper", "survival", "multilabel"):
             head = HEADS[name].build(architecture, TtcParams(head=name, hidden=8)).eval()
-            p, saliency = head(features, HORIZONS), head.saliency(features)
+            p = head(features, HORIZONS)
             assert p.shape == (2, 4)
             assert ((p >= 0) & (p <= 1)).all()
             assert name == "multilabel" or (p.diff(dim=1) >= 0).all()
+            saliency = head.evidence(features)[:, 1] if name == "survival" else head.saliency(features)
             assert saliency.shape == (2, *architecture.features[1:])
-            assert (saliency >= 0).all()
+            assert name == "survival" or (saliency >= 0).all()
 
 
 def test_the_papers_resnet_is_resnet_50_and_its_head_pools_2048_by_32():

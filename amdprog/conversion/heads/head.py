@@ -38,7 +38,10 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def saliency(self, features: Tensor) -> Tensor:
-        """(scans, B-scans, depth, A-scans), at the size of the features."""
+        """(scans, B-scans, depth, A-scans), at the size of the features.
+
+        A head that is linear in each place has exact `evidence` instead.
+        """
         raise NotImplementedError
 
 

@@ -55,28 +55,24 @@ class SurvivalHead(Head):
         return interval_loss(self(features, interval_months(t_minus, t_plus)), t_minus, t_plus)
 
     def evidence(self, features: Tensor) -> Tensor:
-        """(scans, 2, B-scans, depth, A-scans): each place's share of the two logits.
+        """(scans, 2, B-scans, depth, A-scans), whose mean over places is each logit less its bias.
 
-        A mean is a sum over places, and so is a spread, as Σ (x − mean)² / (n · spread). So the
-        shares add up to each logit, but for a constant.
+        A row's mean is a mean over places, and so is its spread, of (x − mean)² / spread. Each
+        place is compared with the average training eye, whose logits are the biases.
         """
-        channels, bscans, rows, ascans = self.centre.shape
+        channels, _, rows, _ = self.centre.shape
         local, bands = (features - self.centre).tensor_split([channels - self.band_features], dim=1)
         mean, spread = by_depth_row(local).view(len(local), 2, -1, 1, rows, 1).unbind(1)
-        shares = torch.cat([local, (local - mean).square() / spread], dim=1)
-        weight = self.regression.weight * self.regression.scale
-        of_rows, of_bands = weight.tensor_split(self.blocks[:1], dim=1)
-        evidence = torch.einsum("ncbda,ocd->nobda", shares, of_rows.view(2, -1, rows))
-        evidence += torch.einsum("ncbda,oc->nobda", bands, of_bands) / rows
-        return evidence / (bscans * ascans)
+        usual, usual_bands = self.regression.mean.tensor_split(self.blocks[:1])
+        terms = torch.cat([local, (local - mean).square() / spread], dim=1)
+        weight = (self.regression.weight * self.regression.scale)[:, : len(usual)].view(2, -1, rows)
+        of_rows = torch.einsum("ncbda,ocd->nobda", terms - usual.view(-1, 1, rows, 1), weight)
+        return rows * of_rows + self.band_evidence(bands - usual_bands.view(-1, 1, 1, 1))
 
-    def saliency(self, features: Tensor) -> Tensor:
-        """What raises the risk above the rest of its depth row: for p(0) as far as that is likely,
-        and otherwise for the forecast."""
-        converted = self(features, features.new_zeros(1)).float().view(-1, 1, 1, 1)
-        detection, forecast = self.evidence(features).unbind(1)
-        mixed: Tensor = converted * detection + (1 - converted) * forecast
-        return (mixed - mixed.mean(dim=(1, 3), keepdim=True)).clamp(min=0)
+    def band_evidence(self, bands: Tensor) -> Tensor:
+        """The band features' term of `evidence`, on whatever grid they have."""
+        weight = (self.regression.weight * self.regression.scale)[:, self.blocks[0] :]
+        return torch.einsum("ncbda,oc->nobda", bands, weight)
 
 
 def _fitted_by(settings: TtcParams) -> str:

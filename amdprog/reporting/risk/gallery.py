@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from amdprog.conversion.explanation import MapPart, heat_map
 from amdprog.predict.results import Refusal, Risk, short_names
 from amdprog.predict.same_eye import EyeView, group_by_eye
 from amdprog.preprocessing.named_scan import NamedScan
@@ -51,7 +52,7 @@ class Gallery:
     model: "Model"
     selection: Selection
     input_labels: Mapping[str, str]
-    _scored: dict[Scored, tuple[NamedScan, int]] = field(default_factory=dict)
+    _scored: dict[Scored, tuple[NamedScan, int, MapPart | None]] = field(default_factory=dict)
     _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
     _any_simulated: bool = False
@@ -73,12 +74,12 @@ class Gallery:
             if scans > 1 and not self._from_table:
                 view = EyeView.of(as_horizontal(prepared.retina))
             if scans <= MAX_SHOWN:
-                details = self._details(risk, prepared, assessed.features, scans)
+                details = self._details(risk, prepared, assessed.features, assessed.map_part, scans)
         offset = self._segmentations.seek(0, SEEK_END)
         if scans > MAX_SHOWN:
             pickle.dump(StoredSegmentation.of(prepared.retina), self._segmentations)
         scored = Scored(self._label(risk), risk, assessed.spread, details)
-        self._scored[scored] = prepared.named, offset
+        self._scored[scored] = prepared.named, offset, assessed.map_part
         self._views.append(view)
         self._any_simulated |= prepared.retina.scan.simulated
         return risk
@@ -161,30 +162,39 @@ class Gallery:
         if eye.latest.details:
             visits[-1] = eye.latest
         elif len(self.selection.scans) > MAX_SHOWN:
-            named, offset = self._scored[eye.latest]
+            named, offset, part = self._scored[eye.latest]
             self._segmentations.seek(offset)
             stored, risk = pickle.load(self._segmentations), eye.latest.risk
             with suppress(Exception):  # Its file may have gone since.
                 prepared = required(prepare(named, self.model.card.crop, segmentation=stored))
                 assert prepared.crop
                 features = None if risk.converted else self.model.encode(prepared.crop)
-                details = self._details(risk, prepared, features, pictures)
+                details = self._details(risk, prepared, features, part, pictures)
                 visits[-1] = replace(eye.latest, details=details)
         return replace(eye, visits=visits)
 
     def _details(
-        self, risk: Risk, prepared: PreparedScan, features: "list[Tensor] | None", pictures: int
+        self,
+        risk: Risk,
+        prepared: PreparedScan,
+        features: "list[Tensor] | None",
+        part: MapPart | None,
+        pictures: int,
     ) -> Details:
         crop, retina = self.model.card.crop, as_horizontal(prepared.retina)
+        assert prepared.crop
         viewer = Viewer.of(
             retina,
-            self.model.saliency(features).numpy() if features else np.zeros(crop.shape, np.float32),
+            heat_map(self.model, prepared.crop, features, part)
+            if features
+            else np.zeros(crop.shape),
             crop,
             _SLICES_A_PAGE // min(pictures, MAX_SHOWN),
             risk.neovascular_signs.bscans,
             turned=prepared.retina.scan.vertical,
         )
-        return Details(viewer, retina.scan.scanner, retina.layers_source, retina.scan.simulated)
+        scan = retina.scan
+        return Details(viewer, part, scan.scanner, retina.layers_source, scan.simulated)
 
     def _report(
         self, eyes: Sequence[FollowedEye], unscored: Sequence[Unscored], ids: bool

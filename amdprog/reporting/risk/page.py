@@ -1,12 +1,15 @@
 """The pages of `amdprog risk --report` and `--patient-pages`."""
 
 import hashlib
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from amdprog.conversion.explanation import DETECTION, MAP_ODDS_RATIO, MAP_TISSUE_MM3
+from amdprog.conversion.inputs import from_table
 from amdprog.evaluation.risks import EVENT_WORDS
-from amdprog.predict.results import NO_DETECTION_NOTICE, SIMULATED_NOTICE, Risk, percent
+from amdprog.predict.results import NO_DETECTION_NOTICE, SIMULATED_NOTICE, Risk, percent, times
 from amdprog.reporting.pages import write_html
 from amdprog.reporting.risk import charts
 from amdprog.reporting.risk.ranking import GROUP_ORDER, RANKED_MONTH, beside
@@ -15,6 +18,8 @@ from amdprog.retina.measurements import CENTRAL, MEASUREMENTS
 
 _TREND_MONTHS = 12
 _LONGEST_NAME = 60
+# The odds ratio, up or down, that fills its half of a bar.
+_LONGEST_BAR = 8
 
 
 def write_risk_page(path: Path, report: RiskReport) -> None:
@@ -39,6 +44,11 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
         notice=SIMULATED_NOTICE,
         no_detection=NO_DETECTION_NOTICE,
         percent=percent,
+        times=times,
+        bar_share=lambda ratio: min(abs(math.log(ratio, _LONGEST_BAR)), 1),
+        detection=DETECTION,
+        map_scale=(MAP_TISSUE_MM3, MAP_ODDS_RATIO),
+        unmapped=[labels[n] for n in card.inputs if n != "encoder" and not from_table(n)],
         group_order=GROUP_ORDER,
         ranked_month=RANKED_MONTH,
         central=CENTRAL,

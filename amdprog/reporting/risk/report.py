@@ -11,13 +11,15 @@ from amdprog.reporting.risk.viewer import Viewer
 
 if TYPE_CHECKING:
     from amdprog.conversion.card import Card
+    from amdprog.conversion.explanation import MapPart
 
 
 @dataclass(frozen=True)
 class Details:
-    """What the page needs to show a scan in full."""
+    """What the page needs to show a scan in full. `map_part` is what the viewer's map shows."""
 
     viewer: Viewer
+    map_part: "MapPart | None"
     scanner: str | None
     layers_source: str
     simulated: bool
