@@ -12,6 +12,7 @@ import pytest
 import amdprog as package
 from amdprog.conversion.card import Performance
 from amdprog.conversion.model import Model
+from amdprog.predict.results import times
 from amdprog.scans.read import content_hash
 from amdprog.scans.write import write_nrrd
 from tests.predict.eyes import visit
@@ -171,3 +172,53 @@ def test_an_odd_name_gets_its_row_and_a_zips_other_files_are_named(amdprog, segm
     assert not outcome.failed
     assert [row["scan"] for row in rows] == [r"M\xe4nn.nrrd", "b.nrrd", "c.zip"]
     assert "other.OCT" in outcome.err
+
+
+def test_every_output_gives_the_same_sources_of_the_forecast(amdprog):
+    rows = "1,OD,2020-01-02,a.nrrd,iAMD,88,", "1,OD,2020-05-02,b.nrrd,iAMD,88,"
+    first, second, converted = risks(
+        "diagnosis,age,smoking", *rows, "1,OD,2020-09-02,c.nrrd,nAMD,88,"
+    )
+    assert [words for words, _ in first.explanation.odds_ratios] == ["the image", "age"]
+    assert second.explanation.earlier_visits is not None
+    assert second.explanation.this_eye == pytest.approx(second.to_row()["forecast_12m"])
+    assert converted.to_json()["explanation"] is None
+
+    model = Model.load(MODEL)
+    for fold in model.answering:
+        fold.converted_threshold.fill_(1)
+    model.save(Path("never-flags.safetensors"))
+    command = (
+        "risk",
+        "--visits",
+        table("age", "1,OD,2020-01-02,a.nrrd,88"),
+        "--model=never-flags.safetensors",
+    )
+    (item,) = json.loads(amdprog(*command, "--json", "--report=eye.html").out)
+    image, age = (
+        times(item["explanation"]["image"]),
+        times(item["explanation"]["covariates"]["age"]),
+    )
+    assert f"the image {image}; age {age}" in amdprog(*command).out
+    page = Path("eye.html").read_text()
+    assert f'The image</th><td class="number">{image}<' in page
+    assert f'Age</th><td class="number">{age}<' in page
+    assert f"of the image's {image}." in page
+    assert "Where the image raised the risk" in page
+
+
+def test_an_eye_that_may_have_converted_shows_why_and_no_reason_for_its_forecast(amdprog):
+    model = Model.load(MODEL)
+    for fold in model.answering:
+        fold.converted_threshold.fill_(0)
+    model.save(Path("always-flags.safetensors"))
+    outcome = amdprog("risk", "a.nrrd", "--model=always-flags.safetensors", "--report=eye.html")
+    page = Path("eye.html").read_text()
+    assert "Where the image raised the chance of having converted already" in page
+    assert "Why this risk" not in page
+    assert "average eye" not in outcome.out
+
+
+def test_an_odds_ratio_has_two_digits():
+    ratios = 0.004, 0.354, 0.996, 2.14, 9.96, 250
+    assert [times(x)[2:] for x in ratios] == ["<0.01", "0.35", "1.0", "2.1", "10", ">99"]

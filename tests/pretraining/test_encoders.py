@@ -33,7 +33,9 @@ def test_every_head_fits_every_encoder(method):
             assert p.shape == (2, 4)
             assert ((p >= 0) & (p <= 1)).all()
             assert name == "multilabel" or (p.diff(dim=1) >= 0).all()
-            saliency = head.evidence(features)[:, 1] if name == "survival" else head.saliency(features)
+            saliency = (
+                head.evidence(features)[:, 1] if name == "survival" else head.saliency(features)
+            )
             assert saliency.shape == (2, *architecture.features[1:])
             assert name == "survival" or (saliency >= 0).all()
 
