@@ -17,7 +17,6 @@ from amdprog.cli.risk_text import print_risks
 from amdprog.conversion.description import input_labels
 from amdprog.conversion.model import Model
 from amdprog.evaluation.risks import risk_group
-from amdprog.networks.encoder import Encoder
 from amdprog.params import GROUPS, CropParams
 from amdprog.predict.results import SIMULATED_NOTICE, percent
 from amdprog.preprocessing import prepare as preparing
@@ -88,8 +87,8 @@ def test_the_notice_comes_first_and_then_a_conversion(report):
 
 
 def test_only_one_eyes_visits_make_a_trend_and_each_is_encoded_once(report, monkeypatch):
-    calls, forward = [], Encoder.forward
-    monkeypatch.setattr(Encoder, "forward", lambda *given: calls.append(1) or forward(*given))
+    calls, encode = [], Model.encode
+    monkeypatch.setattr(Model, "encode", lambda *given: calls.append(1) or encode(*given))
     page, _ = report({"a": visit(1, 8), "b": visit(2, 4), "c": visit(1, 0)}, "--ids")
     second, first = sorted(page.split('<section class="eye"')[1:], key=len)
     assert len(calls) == 3
