@@ -49,6 +49,7 @@ stages:
       - split.by
       - split.test_from
       - crop
+      - pretrain.from
     outs: [data/registered, reports/quality.html]
     metrics:
       - reports/register.json: {cache: false}
@@ -84,7 +85,7 @@ stages:
       - amdprog/conversion
     params:
       [amdprog_version, seed, data.covariates, outcome, split, crop, network, augment, ttc, groups,
-       evaluate.resamples]
+       pretrain.from, evaluate.resamples]
     outs: [models/model.safetensors, data/predictions]
 
   evaluate:

@@ -74,7 +74,7 @@ augment:
 
 pretrain:
   method: morph_match  # or morph, as in the paper, or genesis, interval, barlow, vicreg, i3d, x3d, hub
-  from: null  # a pretrained file to use as it is, such as a copy of models/pretrained.safetensors
+  from: null  # a pretrained file to use as it is; give each new one a new name
   epochs: 4    # each ends with validation, and the best one is kept
   steps_per_epoch: 150   # optimiser steps
   batch_size: 1  # pairs of visits, over all GPUs

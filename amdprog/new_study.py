@@ -24,7 +24,6 @@ _COPIED = {
     "dvc-config": ".dvc/config",
     "dvc-gitignore": ".dvc/.gitignore",
     "exclusions.txt": EXCLUSIONS.name,
-    "None": "None",  # What DVC watches while `pretrain.from` is null.
 }
 
 

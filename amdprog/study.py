@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from amdprog.errors import InputError
+from amdprog.files import file_sha256
 from amdprog.params import Params
 from amdprog.version import __version__
 
@@ -65,6 +66,29 @@ class Study:
         workspace = Path(os.environ.get("DVC_ROOT", self.root))
         return (workspace if (workspace / PARAMS).is_file() else self.root) / WORK
 
+    @property
+    def reused_file(self) -> Path | None:
+        """The file that `pretrain.from` names."""
+        if (named := self.params.pretrain.from_file) is None:
+            return None
+        if (file := self.root / named).resolve() == (self.root / PRETRAINED).resolve():
+            raise InputError(
+                f"{self.root / PARAMS}: pretrain.from names {PRETRAINED}, which the stage pretrain "
+                "replaces. Copy the file to another place, and name the copy. If DVC has removed "
+                f"it, `dvc checkout {PRETRAINED}` brings it back."
+            )
+        return file
+
+    def require_reused_unchanged(self) -> None:
+        """DVC sees `pretrain.from` name another file, but not the named file change."""
+        file, taken = self.reused_file, self.root / PRETRAINED
+        if file and file.is_file() and taken.is_file() and file_sha256(file) != file_sha256(taken):
+            raise InputError(
+                f"{file}: pretrain.from names it, but {PRETRAINED} is not a copy of it. Run "
+                "`dvc repro`. If the file has changed under the same name, DVC does not see that: "
+                "run `dvc repro --force --downstream register`."
+            )
+
     def made_by(self, stage: str, output: Path) -> Path:
         """Where an earlier stage's output lies."""
         if not (path := self.root / output).exists():
@@ -117,6 +141,14 @@ def find_model(given: Path | None) -> Path:
         "amdprog ships no conversion model. Name a model file with --model or AMDPROG_MODEL, "
         "or run this in a study where `dvc repro` has trained one."
     )
+
+
+def find_encoder(given: Path | None) -> Path:
+    """As `find_model`, but in a study that has come no further, its pretrained file."""
+    model = find_model(given)
+    if given or model.exists() or (root := enclosing_root()) is None:
+        return model
+    return root / PRETRAINED if model == root / MODEL and (root / PRETRAINED).exists() else model
 
 
 def value_of(params: Params, name: str) -> object:

@@ -1,7 +1,7 @@
 """`amdprog index` and `amdprog check`: from a folder of scans to a checked visits table."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -168,7 +168,10 @@ def check(
         event=event or params.outcome.event,
         covariates=params.data.covariates,
         open_scans=not table_only,
+        pretrains=params.pretrain.from_file is None,
     )
+    if study and params.pretrain.from_file:
+        report = _with_reused_file(report, study)
     problems = [*report.problems, *([] if table_only else _for_dvc(visits, report, study))]
     if as_json:
         listed = [{"row": p.row, "message": p.message, "stops": p.stops} for p in problems]
@@ -178,6 +181,22 @@ def check(
         _print(visits, report, problems, table_only, every)
     if problems:
         raise typer.Exit(1)
+
+
+def _with_reused_file(report: "CohortReport", study: "Study") -> "CohortReport":
+    from amdprog.cohort.problems import Problem
+    from amdprog.pretraining.reuse import reused_card
+
+    try:
+        if file := study.reused_file:
+            reused_card(study, file)
+    except InputError as error:
+        return replace(report, problems=(*report.problems, Problem(None, str(error))))
+    try:
+        study.require_reused_unchanged()
+    except InputError as error:
+        return replace(report, notes=(*report.notes, f"Warning: {error}"))
+    return report
 
 
 def _for_dvc(path: Path, report: "CohortReport", study: "Study | None") -> "list[Problem]":

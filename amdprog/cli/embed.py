@@ -17,7 +17,13 @@ def embed(
     ],
     scans: options.ScansArgument = None,
     visits: options.VisitsOption = None,
-    model: options.ModelOption = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            help="A model file or a pretrained file. "
+            "By default AMDPROG_MODEL, else the enclosing study's."
+        ),
+    ] = None,
     ids: options.IdsOption = False,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,
@@ -25,7 +31,7 @@ def embed(
     *,
     table: table_options.Given,
 ) -> None:
-    """Write the features that a model's encoder gives each scan, for an analysis of your own.
+    """Write the features that an encoder gives each scan, for an analysis of your own.
 
     Example: amdprog embed exports --model model.safetensors --out features.csv
     """
@@ -37,14 +43,12 @@ def embed(
     naming = options.naming(visits, table, spacing, eye)
     selection = select_scans(scans or (), series=series, ids=ids, **naming)
 
-    from amdprog.conversion.model import Model
     from amdprog.predict.embed import embed_all
     from amdprog.predict.measure import table_notice
-    from amdprog.study import find_model
+    from amdprog.study import find_encoder
     from amdprog.tables import write_table
 
-    loaded = Model.load(find_model(model), untrained_baseline=False)
-    features, refusals = embed_all(loaded, selection.scans)
+    features, refusals = embed_all(find_encoder(model), selection.scans)
     with outputs.file(out) as scratch:
         write_table(scratch, features)
     for scan in selection.scans:

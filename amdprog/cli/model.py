@@ -13,7 +13,10 @@ from amdprog.cli.terminal import facts, print_notice, stdout
 def model(
     file: Annotated[
         Path | None,
-        typer.Argument(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
+        typer.Argument(
+            help="A model file or a pretrained file. "
+            "By default AMDPROG_MODEL, else the enclosing study's."
+        ),
     ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -21,12 +24,23 @@ def model(
 
     Example: amdprog model model.safetensors
     """
-    from amdprog.conversion.description import card_facts
+    from amdprog.conversion.description import card_facts, pretrained_facts
     from amdprog.conversion.model import Model
-    from amdprog.predict.results import notices
-    from amdprog.study import find_model
+    from amdprog.predict.results import SIMULATED_NOTICE, notices
+    from amdprog.pretraining.pretrained import Pretrained, is_pretrained
+    from amdprog.study import find_encoder
 
-    card = Model.load(find_model(file)).card
+    if is_pretrained(file := find_encoder(file)):
+        pretrained = Pretrained.load(file).card
+        if as_json:
+            typer.echo(pretrained.model_dump_json(indent=2, exclude={"scans", "fold_scans"}))
+            return
+        if pretrained.trained_on == "simulated":
+            print_notice(SIMULATED_NOTICE)
+        stdout.print(facts(pretrained_facts(pretrained)))
+        return
+
+    card = Model.load(file).card
     if as_json:
         shown = card.model_dump(mode="json", exclude={"provenance": {"scans"}})
         typer.echo(json.dumps(shown, indent=2))

@@ -11,11 +11,13 @@ import pandas as pd
 from amdprog.cohort.dates import is_unlikely
 from amdprog.cohort.outcomes import MIN_DETECTION_EYES, shows_conversion
 from amdprog.cohort.problems import Findings, Problem, count, refuse, setting
+from amdprog.cohort.sample_size import SampleSize
 from amdprog.cohort.scan_checks import check_scans
 from amdprog.cohort.sheet import KEYS, mapping_hint
 from amdprog.cohort.splits import (
     PAIR_GAP_MONTHS,
     PRETRAIN_ROLES,
+    TooFewEventsError,
     assign_roles,
     group_of_patient,
     is_later,
@@ -101,8 +103,12 @@ def check_cohort(
     event: Event = "nAMD",
     covariates: Sequence[str] = (),
     open_scans: bool = True,
+    pretrains: bool = True,
 ) -> CohortReport:
-    """Find every problem. Only a file in which no table can be found raises `InputError`."""
+    """Find every problem. Only a file in which no table can be found raises `InputError`.
+
+    `pretrains` is false for a study that takes a finished encoder.
+    """
     findings = Findings()
     rows = parse_rows(path, table, findings, covariates)
     visits = follow_eyes(rows, table, findings, event, split.test_from)
@@ -118,15 +124,31 @@ def check_cohort(
         findings.note("The split by scanner is not checked, as that needs the scans' headers")
         split = split.model_copy(update={"by": "patient"})
 
-    roles = assign_roles(visits.assign(scanner=scanners), split, _ANY_SEED)
+    placed = visits.assign(scanner=scanners)
+    roles = assign_roles(placed, split, _ANY_SEED, top_up=pretrains)
     summary = Summary.of(visits, roles)
     # With most rows unread, as when the date order is unknown, counts would only mislead.
     if unplaced.mean() < 0.5:
-        _check_folds(visits.assign(scanner=scanners), roles, split, event, findings)
-        if summary.scans or open_scans:
-            _check_pretraining(visits, roles, summary, split, findings)
-        if summary.scans:
+        has_folds = _check_folds(placed, roles, split, event, findings)
+        if not summary.scans and open_scans:
+            hint = mapping_hint("scan")
+            findings.problem(
+                None, f"no visit has a scan. Fill a column `scan`, or map it with {hint}."
+            )
+        if summary.scans and pretrains:
+            _check_pretraining(placed, roles, summary, split, findings)
+        if not pretrains:
+            findings.note(
+                "Patients whose scans the encoder of pretrain.from learnt from will also be kept "
+                "out of the folds. `register` says how many"
+            )
+        if summary.scans and has_folds:
             _check_detection(visits[(roles == "ttc") & visits["scan"].notna()], findings)
+        training = visits[(roles == "ttc") & ~is_later(visits, split)]
+        if (size := SampleSize.of(training, len(covariates))) and not size.is_enough:
+            findings.note(
+                f"Warning: too few conversions for a reliable forecast. {size.describe()}"
+            )
     return CohortReport(visits, summary, findings.in_order(), tuple(findings.notes))
 
 
@@ -137,9 +159,12 @@ def load_cohort(
     *,
     event: Event = "nAMD",
     covariates: Sequence[str] = (),
+    pretrains: bool = True,
 ) -> pd.DataFrame:
-    """The visits of a cohort that is fit to train on, apart from scans that cannot be used."""
-    report = check_cohort(path, table, split, event=event, covariates=covariates)
+    """The visits of a cohort that is fit at least to pretrain on, but for unusable scans."""
+    report = check_cohort(
+        path, table, split, event=event, covariates=covariates, pretrains=pretrains
+    )
     refuse(path, report.problems)
     for note in report.notes:
         console.print(f"{path.name}: {note}")
@@ -189,7 +214,8 @@ def check_rows(rows: pd.DataFrame, findings: Findings) -> None:
 
 def _check_folds(
     visits: pd.DataFrame, roles: pd.Series, split: SplitParams, event: Event, findings: Findings
-) -> None:
+) -> bool:
+    """Whether the folds can be made."""
     first_visits = visits.drop_duplicates(["patient", "eye"])
     findings.note(
         f"{'Late AMD' if event == 'late' else event} at the eye's first visit, so it is used for "
@@ -210,9 +236,16 @@ def _check_folds(
         )
     try:
         make_folds(visits[roles == "ttc"], split, _ANY_SEED)
-        roles_in_folds(visits.assign(role=roles), split, _ANY_SEED)
+    except TooFewEventsError as error:
+        findings.note(
+            "Warning: the encoder can be pretrained, with `dvc repro pretrain`, but no model can "
+            f"be trained or evaluated. `train-ttc` will stop with {str(error).removesuffix('.')}"
+        )
+        return False
     except InputError as error:
         findings.problem(None, str(error))
+        return False
+    return True
 
 
 def _check_detection(scans: pd.DataFrame, findings: Findings) -> None:
@@ -229,18 +262,18 @@ def _check_pretraining(
 ) -> None:
     pair = f"two scans of one eye within {PAIR_GAP_MONTHS} months"
     paired = len(paired_patients(visits[roles != "ttc"]))
-    if not summary.scans:
-        findings.problem(
-            None,
-            f"no visit has a scan. Fill a column `scan`, or map it with {mapping_hint('scan')}.",
-        )
-    elif paired < len(PRETRAIN_ROLES):
+    if paired < len(PRETRAIN_ROLES):
         share = setting("split.set_aside", "0.4", "--set-aside 0.4")
         findings.problem(
             None,
             f"pretraining needs {len(PRETRAIN_ROLES)} patients with {pair}, and has {paired}. "
             f"Add ungraded patients, or set more of the graded aside, as with {share}.",
         )
+    try:
+        roles_in_folds(visits.assign(role=roles), split, _ANY_SEED)
+    except InputError as error:
+        if Problem(None, str(error)) not in findings.problems:
+            findings.problem(None, str(error))
     if summary.set_aside_patients:
         findings.note(
             f"Fewer than {split.min_pretrain_patients} ungraded patients have {pair}, so "

@@ -7,7 +7,7 @@ import datetime
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -29,6 +29,10 @@ _FoldPlan = tuple[list[list[str]], dict[str, int]]
 """The strata of the patients who may train, and the fold that tests each patient."""
 
 
+class TooFewEventsError(InputError):
+    """No model can be trained yet, but the encoder can be pretrained."""
+
+
 @dataclass(frozen=True)
 class Fold:
     train: frozenset[str]
@@ -36,13 +40,26 @@ class Fold:
     test: frozenset[str]
 
 
-def assign_roles(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd.Series:
+def assign_roles(
+    visits: pd.DataFrame,
+    settings: SplitParams,
+    seed: int,
+    *,
+    seen: Collection[str] = (),
+    top_up: bool = True,
+) -> pd.Series:
     """Give each visit its patient's role: one of `PRETRAIN_ROLES`, or "ttc".
 
     Patients with no graded eye pretrain. If too few of them have a pair of scans, graded patients
     make up the number, as far as `set_aside` allows. Pass every row of the cohort, usable or not.
     Patients of the period that is kept for testing never pretrain.
+
+    Args:
+        seen: The patients whom a finished encoder learnt from. They get a role that tests nothing.
+        top_up: Whether graded patients make up the number.
     """
+    if not top_up:
+        settings = settings.model_copy(update={"min_pretrain_patients": 0})
     earlier = _by_person(visits[~is_later(visits, settings)])
     paired = _paired_people(visits)
     if settings.by == "patient":
@@ -51,7 +68,8 @@ def assign_roles(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd.S
         )
     else:
         pretraining = _pretraining_by_group(earlier, paired, settings, seed)
-    roles = _pretraining_roles(pretraining, paired, settings, seed)
+    seen = set(map(look_alike_key, seen))
+    roles = _pretraining_roles(pretraining | seen, paired, settings, seed, seen)
     people = visits["patient"].map(look_alike_key)
     return pd.Series([roles.get(person, "ttc") for person in people], visits.index, object, "role")
 
@@ -102,28 +120,38 @@ def _set_aside_order(graded: pd.DataFrame, paired: set[str], seed: int) -> list[
 
 
 def _pretraining_roles(
-    pretraining: set[str], paired: set[str], settings: SplitParams, seed: int
+    pretraining: set[str],
+    paired: set[str],
+    settings: SplitParams,
+    seed: int,
+    seen: Collection[str] = (),
 ) -> dict[str, str]:
     queue = _shuffled(pretraining & paired, seed, "pretrain")
     roles = dict.fromkeys(pretraining, "pretrain-train")
     test = max(1, round(settings.pretrain_test * len(queue)))
     validation = max(1, round(settings.pretrain_validation * len(queue)))
-    roles |= dict.fromkeys(queue[1:][:test], "pretrain-test")
-    return roles | dict.fromkeys(queue[1 + test :][-validation:], "pretrain-validation")
+    tested = [patient for patient in queue[1:] if patient not in seen][:test]
+    others = [patient for patient in queue[1:] if patient not in tested]
+    roles |= dict.fromkeys(tested, "pretrain-test")
+    return roles | dict.fromkeys(others[-validation:], "pretrain-validation")
 
 
 def roles_in_folds(visits: pd.DataFrame, settings: SplitParams, seed: int) -> pd.DataFrame:
     """With `split.by`, each fold has its own encoder, which sees nothing of the group it tests.
 
     `visits` have their `role`. Column `fold_1` has the roles for the first of these encoders, and
-    is blank for a visit that it must not see.
+    is blank for a visit that it must not see. With too few events there are no folds yet.
     """
     table = pd.DataFrame(index=visits.index)
     if settings.by == "patient":
         return table
     paired, visits = _paired_people(visits), _by_person(visits)
     groups, pretrains = group_of_patient(visits, settings.by), visits["role"] != "ttc"
-    for number, group in enumerate(_tested_groups(visits[~pretrains], settings.by), 1):
+    try:
+        tested = _tested_groups(visits[~pretrains], settings.by)
+    except TooFewEventsError:
+        return table
+    for number, group in enumerate(tested, 1):
         others = set(visits.loc[pretrains & (groups != group), "patient"])
         if len(others & paired) < len(PRETRAIN_ROLES):
             raise InputError(
@@ -152,6 +180,7 @@ def make_folds(ttc_visits: pd.DataFrame, settings: SplitParams, seed: int) -> li
     Each patient is tested once. With `test_from` only the later patients are, and every fold trains
     and validates on the earlier ones. With `by`, a fold tests one site or scanner.
     """
+    _require_grades(ttc_visits)
     visits = _by_person(ttc_visits)
     choose = _test_by_patient if settings.by == "patient" else _test_by_group
     training, tested_in = choose(visits, settings, seed)
@@ -201,6 +230,7 @@ def _test_by_group(visits: pd.DataFrame, settings: SplitParams, seed: int) -> _F
 
 def _tested_groups(ttc_visits: pd.DataFrame, by: str) -> list[str]:
     """The group of each fold, if the others have enough to train on."""
+    _require_grades(ttc_visits)
     groups = group_of_patient(ttc_visits, by)
     tested = sorted(groups[ttc_visits["graded"] & ttc_visits["scan"].notna()].dropna().unique())
     if len(tested) < 2:
@@ -298,10 +328,18 @@ def _refuse_hindsight(earlier: pd.DataFrame, later: pd.DataFrame, day: datetime.
         )
 
 
+def _require_grades(ttc_visits: pd.DataFrame) -> None:
+    if not ttc_visits["graded"].any():
+        raise TooFewEventsError(
+            "too few events: no eye outside pretraining is graded. Add graded eyes, some that "
+            "convert and some that do not."
+        )
+
+
 def _require_training(strata: list[list[str]], where: str, remedy: str) -> None:
     converters, others, _ = map(len, strata)
     if min(converters, others) < 2:
-        raise InputError(
+        raise TooFewEventsError(
             "too few events: training and validation need 2 patients who convert and 2 who do not, "
             f"and {where} there are {converters} and {others}. {remedy}, or add graded eyes."
         )
@@ -315,7 +353,7 @@ def _require_events(converters: int, others: int, settings: SplitParams) -> None
         where = f"first seen from {day} on" if day else "outside pretraining"
         remedy = "Set an earlier split.test_from" if day else "Add graded eyes"
         fewer = f", or use fewer folds: {setting('split.folds', '3', '--folds 3')}"
-        raise InputError(
+        raise TooFewEventsError(
             f"too few events for {folds} folds: they need {needed} patients who convert and "
             f"{needed} who do not, and {where} there are {converters} and {others}. "
             f"{remedy}{fewer if min(converters, others) >= 3 else ''}."

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from amdprog.progress import console
 from amdprog.reporting.results.comparison import write_comparison
 from amdprog.runtime.keys import STAGE_CODE, digest, stage_key
 from amdprog.runtime.machine import GPU_LOCKS
-from amdprog.study import COMPARISON, PREDICTIONS, PREPARED, Study
+from amdprog.study import COMPARISON, PREDICTIONS, PREPARED, Study, value_of
 
 
 def compare(
@@ -85,10 +85,11 @@ class _Plan:
 
     def changes(self, setup: Setup) -> dict[str, object]:
         """Only real changes, since to DVC even spelling out a default is one."""
+        settings = {**setup.settings, "pretrain.from": None}  # Each row pretrains in its own way.
         return {
             key: value
-            for key, value in setup.settings.items()
-            if value != reduce(getattr, key.split("."), self.study.params)
+            for key, value in settings.items()
+            if value != value_of(self.study.params, key)
         }
 
 

@@ -8,8 +8,8 @@ from amdprog.conversion.covariates import covariate_words
 from amdprog.conversion.inputs import INPUTS, from_table
 from amdprog.conversion.model import Model
 from amdprog.evaluation.risks import EVENT_WORDS
-from amdprog.params import InputName, Params
-from amdprog.pretraining.pretrained import METHODS
+from amdprog.params import InputName, Params, TrainedOn
+from amdprog.pretraining.pretrained import METHODS, Architecture, Origin, PretrainedCard
 
 _COUNTS = {"trained_on", "amdprog_version", "patients", "eyes", "scans", "detection_learnt"}
 
@@ -29,6 +29,8 @@ def describe_model(
         "parameters": sum(weight.numel() for weight in model.parameters()),
         "whole_bscans": card.pooling is not None,
         "likelihood": card.head.likelihood,
+        "reused_encoder": card.origin is not None,
+        "eyes_are": eyes_are(card),
         "training_text": _training(card, params),
         "head_text": card.head.sentence(card, card.ttc) + _combining(card),
         "score_text": card.head.score_words,
@@ -49,8 +51,9 @@ def card_facts(card: Card) -> dict[str, str]:
         "Inputs": "\n".join(inputs or [labels["encoder"]]),
         "Covariates": "\n".join(f"{labels[one.name]}: {one.describe()}" for one in card.covariates),
         "Network": f"{card.ttc.head} head, {card.ttc.encoder} encoder, {card.folds} folds",
-        "Trained on": f"{count(card.scans, 'scan')} of {card.eyes:,} {card.trained_on} eyes, of "
+        "Trained on": f"{count(card.scans, 'scan')} of {card.eyes:,} {eyes_are(card)} eyes, of "
         f"{count(card.patients, 'patient')}, by amdprog {card.amdprog_version}",
+        "Encoder": _origin(card.origin) if card.origin else "",
         "Scanners": scanners or "not known",
         "Recalibrated on": count(others, "other eye") if others else "",
         "Cross-validation": "\n".join(measured),
@@ -59,6 +62,24 @@ def card_facts(card: Card) -> dict[str, str]:
         "Training scans": card.provenance.describe(),
         "Limits": "For research use only. The risk is for a patient who lives that long. Before "
         "you use it on other scanners or patients, test it with amdprog validate.",
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def pretrained_facts(card: PretrainedCard) -> dict[str, str]:
+    method, crop = METHODS[card.method], card.crop
+    channels, *grid = card.features
+    folds, scans = len(card.fold_scans), None if card.scans is None else len(card.scans)
+    facts = {
+        "Kind": "A pretrained encoder. It gives features, and predicts nothing by itself.",
+        "Method": f"{method.name_encoder(card.network)} {_pretraining(card, card.training)}",
+        "Made from": f"{_scans(scans, card.trained_on)}, by amdprog {card.amdprog_version}",
+        "Crop": f"{crop.bscans} B-scans of {crop.rows} rows by {crop.ascans} A-scans, over "
+        f"{crop.width_mm:g} × {crop.width_mm:g} mm and {crop.depth_um:g} µm",
+        "Features": f"{channels} channels on a grid of {' × '.join(map(str, grid))}",
+        "Fold encoders": f"{folds} more, each without one site or scanner" if folds else "",
+        "Use": "With amdprog embed, pretrain.from in a study, or amdprog.load_encoder in Python.",
+        "Limits": "For research use only.",
     }
     return {name: text for name, text in facts.items() if text}
 
@@ -97,7 +118,44 @@ def _training(card: Card, params: Params) -> str:
         return f"{encoder} was trained from random weights with the head ({together}){first}."
     copies = f" and of {count(settings.views - 1, 'augmented view')}" if settings.views > 1 else ""
     tuned = "" if settings.encoder == "frozen" else f", and both were then fine-tuned ({together})"
+    pretraining = method.sentence(params.pretrain)
+    if card.origin:
+        pretraining = f"{_pretraining(card, card.origin.training)} {_origin(card.origin)}"
     return (
-        f"{encoder} {method.sentence(params.pretrain)} A head was fitted to the frozen encoder's "
+        f"{encoder} {pretraining} A head was fitted to the frozen encoder's "
         f"features of each scan{copies} ({card.head.fitted_by(settings)}){tuned}."
     )
+
+
+def eyes_are(card: Card) -> TrainedOn:
+    """A model of clinical eyes counts as simulated if its encoder learnt from simulated ones."""
+    return card.origin.used_on if card.origin else card.trained_on
+
+
+def _pretraining(card: Architecture, recorded: str | None) -> str:
+    label = METHODS[card.method].label
+    return recorded or f"was made by the method {label}, with settings that were not recorded."
+
+
+def _origin(origin: Origin) -> str:
+    overlap = (
+        "The file does not record its scans, so the encoder may have seen test patients, without "
+        "their outcomes, and the results may be optimistic."
+        if origin.scans is None
+        else "Its scans were compared with this cohort's by content hash, and no patient with such "
+        "a scan was scored."
+    )
+    if origin.scans_elsewhere:
+        overlap += (
+            f" For {count(origin.scans_elsewhere, 'scan')} from outside the cohort, the patient, "
+            "site, scanner and date could not be checked."
+        )
+    return (
+        f"It had been made beforehand by amdprog {origin.amdprog_version}, from "
+        f"{_scans(origin.scans, origin.trained_on)}, and was taken from that file (SHA-256 "
+        f"{origin.sha256[:12]}) with no further pretraining. {overlap}"
+    )
+
+
+def _scans(number: int | None, kind: TrainedOn) -> str:
+    return f"{kind} scans" if number is None else count(number, f"{kind} scan")

@@ -1,5 +1,6 @@
 """A study's graded scans, split by patient. Every model and baseline uses the same folds."""
 
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from amdprog.conversion.likelihood import FoldLabels, Labels
 from amdprog.errors import InputError
 from amdprog.params import Params, TrainedOn
 from amdprog.preprocessing.study_data import refuse_if_seen, trained_on, visits_with_roles
-from amdprog.pretraining.pretrained import Pretrained
+from amdprog.pretraining.pretrained import Origin, Pretrained
 from amdprog.retina.crop import Crop
 from amdprog.study import PREDICTIONS, PRETRAINED, Study
 from amdprog.tables import read_table
@@ -24,12 +25,16 @@ from amdprog.tables import read_table
 
 @dataclass(frozen=True)
 class SplitCohort:
-    """`visits` is the whole cohort, and `scans` its usable scans of graded eyes in the folds."""
+    """`visits` is the whole cohort, and `scans` its usable scans of graded eyes in the folds.
+
+    `origin` is that of the encoder that the model starts from, if another study pretrained it.
+    """
 
     params: Params
     visits: pd.DataFrame
     scans: pd.DataFrame
     folds: list[Fold]
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -68,16 +73,21 @@ class SplitCohort:
 
     def pretrained_encoders(self, pretrained: Pretrained) -> list[nn.Module]:
         """The one that the folds share, or with `split.by` one for each."""
-        by, seen = self.params.split.by, pretrained.card.fold_scans
+        by = self.params.split.by
+        seen: tuple[list[str] | None, ...] = pretrained.card.fold_scans
         if by == "patient":
             return [pretrained.encoder]
+        encoders = pretrained.fold_encoders
+        if self.params.pretrain.from_file and len(seen) != len(self.folds):
+            seen = (pretrained.card.scans,) * len(self.folds)
+            encoders = [deepcopy(pretrained.encoder) for _ in self.folds]
         if len(seen) != len(self.folds):
             raise InputError(f"{PRETRAINED}: made for another split.by. Run `dvc repro`.")
         groups = group_of_visit(self.visits, by)
         for fold, scans in zip(self.folds, seen, strict=True):
             tested = groups[self.visits["patient"].isin(fold.test)].dropna()
             refuse_if_seen(self.visits[groups.isin(tested)], scans, PRETRAINED)
-        return pretrained.fold_encoders
+        return encoders
 
     @cached_property
     def labels(self) -> list[FoldLabels]:
@@ -107,6 +117,8 @@ class SplitCohort:
 
     @cached_property
     def trained_on(self) -> TrainedOn:
+        if self.origin and self.origin.trained_on == "simulated":
+            return "simulated"
         return trained_on(self.visits[self.visits["crop"].notna()])
 
     @cached_property

@@ -5,7 +5,7 @@ Reading the description needs no torch, so a command can start on its scans whil
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -62,14 +62,25 @@ def load_weights(
     return description, module.eval()
 
 
+def kind_of(path: Path) -> str | None:
+    """None if the file is missing, damaged or not amdprog's."""
+    with suppress(OSError, *_DAMAGE):
+        return str(_header(path)["kind"])
+    return None
+
+
+def _header(path: Path) -> Any:
+    with safe_open(path, "np") as file:
+        return json.loads((file.metadata() or {})["amdprog"])
+
+
 @contextmanager
 def opened(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     """The header, with `format` and `card`. What goes wrong in using it counts as damage."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such {kind} file. {_REMEDY}")
     try:
-        with safe_open(path, "np") as file:
-            header = json.loads((file.metadata() or {})["amdprog"])
+        header = _header(path)
         if header["kind"] != kind:
             raise InputError(f"{path}: this is a {header['kind']} file, not a {kind}. {_REMEDY}")
         if header["format"] > FORMATS[kind]:

@@ -185,4 +185,7 @@ def refuse_if_seen(tested: pd.DataFrame, seen: Sequence[str] | None, network: Pa
         cause = f"it learnt from {count(patients, 'patient')} that it would now be tested on"
     else:
         return
-    raise InputError(f"{network}: {cause}. Run `dvc repro`, so that it is trained again.")
+    raise InputError(
+        f"{network}: {cause}. Run `dvc repro`, so that it is trained again. "
+        "An encoder is trained again only while pretrain.from is null."
+    )

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from amdprog.errors import InputError
 from amdprog.networks.encoder import Pooling, Shape
-from amdprog.networks.weights import load_weights, save_weights
+from amdprog.networks.weights import kind_of, load_weights, opened, save_weights
 from amdprog.params import (
     AugmentParams,
     CropParams,
@@ -44,12 +45,31 @@ METHODS: dict[MethodName, Method] = {
 _KIND = "pretrained network"
 
 
+class Origin(Section):
+    """Where an encoder came from that a study took as it was, through `pretrain.from`.
+
+    Attributes:
+        scans: How many it learnt from. This and `training` are None if its file does not say.
+        scans_elsewhere: How many of those are not in the study's cohort.
+        used_on: What the study's own scans are.
+    """
+
+    sha256: str
+    amdprog_version: str
+    trained_on: TrainedOn
+    scans: int | None
+    scans_elsewhere: int
+    training: str | None
+    used_on: TrainedOn
+
+
 class Architecture(Section):
     """All that an encoder's weights need in order to mean something."""
 
     method: MethodName = "morph"
     crop: CropParams
     network: NetworkParams
+    origin: Origin | None = Field(default=None, exclude_if=lambda origin: origin is None)
 
     @classmethod
     def of(cls, params: Params, **others: object) -> Self:
@@ -90,12 +110,19 @@ class PretrainedCard(Architecture):
     """`scans` are the content hashes of those that it learnt from, from format 3 on.
 
     `fold_scans` are the same for each fold's own encoder, which only `split.by` asks for.
+    `training` is the method's `sentence` for the settings that it ran with, from format 4 on.
     """
 
     amdprog_version: str = __version__
     trained_on: TrainedOn
     scans: list[str] | None = None
     fold_scans: tuple[list[str], ...] = ()
+    training: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with opened(path, _KIND) as header:
+            return cls.model_validate(header["card"])
 
 
 @dataclass(frozen=True)
@@ -120,6 +147,11 @@ class Pretrained:
 
     def save(self, path: Path) -> None:
         save_weights(path, _KIND, self.card, self.network)
+
+
+def is_pretrained(path: Path) -> bool:
+    """False of any other file, whose own reader then says what is wrong with it."""
+    return kind_of(path) == _KIND
 
 
 def with_fold_encoders(network: nn.Module, encoders: list[nn.Module]) -> nn.Module:

@@ -43,11 +43,14 @@ def _evaluate(study: Study, scratch: Path) -> None:
     for path, card in ((NEXT_VISIT_MODEL, model.card), (PRETRAINED, pretrained.card)):
         if card.crop != study.params.crop:
             raise InputError(f"{path}: made with other crop settings. Run `dvc repro`.")
-        if held_out:
+        # `register` has warned of a reused file that does not record its scans.
+        if held_out and not (path == PRETRAINED and study.reused_file and card.scans is None):
             refuse_if_seen(pd.concat(held_out), card.scans, path)
 
     runs = aligned_to_last_input(study, held_out, "Aligning held-out visits", scratch)
     scored = score_runs(runs, model, pretrained, study.params)
+    if pretrained.card.trained_on == "simulated":
+        scored.metrics["trained_on"] = "simulated"
     with atomic(study.root / NEXT_VISITS) as folder:
         write_table(folder / "sequences.csv", scored.sequences)
         write_table(folder / "triples.csv", scored.triples)

@@ -50,6 +50,7 @@ def run(study: Study, cluster: str | None = None) -> None:
         params.split,
         event=params.outcome.event,
         covariates=params.data.covariates,
+        pretrains=params.pretrain.from_file is None,
     )
     for problem in dvc_problems(cohort, study):
         console.print(str(problem))
@@ -101,28 +102,32 @@ def read_exclusions(path: Path) -> frozenset[str]:
 
 
 def _process(scan: NamedScan, study: Study, work: Work, excluded: frozenset[str]) -> Row:
-    """The scan's cells of the prepared table. Its crop and its segmentation go into `work`."""
-    known: Row = {}
+    """The scan's cells of the prepared table. Its crop and its segmentation go into `work`.
+
+    Beside the cells, `piece` is the scan's name in `work`, `key` is its crop's file name, and
+    `reused` marks what an earlier run did.
+    """
+    cells: Row = {}
     try:
-        known["hash"] = scan.content_hash()
-        if known["hash"] in excluded:
-            return known | {"status": "excluded", "reason": f"listed in {EXCLUSIONS}"}
-        piece = known["piece"] = scan.identity(known["hash"])
+        cells["hash"] = scan.content_hash()
+        if cells["hash"] in excluded:
+            return cells | {"status": "excluded", "reason": f"listed in {EXCLUSIONS}"}
+        piece = cells["piece"] = scan.identity(cells["hash"])
     except Exception as error:
-        return known | _failed(Failure.of(scan, error))
+        return cells | _failed(Failure.of(scan, error))
     record = work.recall(piece)
     if record and ("key" not in record or work.recall(_segmentation_piece(piece))):
-        return known | record | {"reused": True}
+        return cells | record | {"reused": True}
 
     # A study that was pulled has its outputs, and no work.
-    stored = find_stored(study.root, scan, {scan.series: known["hash"]})
+    stored = find_stored(study.root, scan, {scan.series: cells["hash"]})
     prepared = prepare(scan, study.params.crop, margin=True, signs=True, segmentation=stored)
     if isinstance(prepared, Failure):
         # Only what the scan itself shows is sure to be the same next time.
         lasting = isinstance(prepared.error, UnusableScanError)
-        return known | (work.keep(piece, _failed(prepared)) if lasting else _failed(prepared))
+        return cells | (work.keep(piece, _failed(prepared)) if lasting else _failed(prepared))
     work.keep(_segmentation_piece(piece), {}, StoredSegmentation.of(prepared.retina))
-    return known | work.keep(piece, cells_of(prepared), prepared.crop)
+    return cells | work.keep(piece, cells_of(prepared), prepared.crop)
 
 
 def _failed(failure: Failure) -> Row:

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from amdprog.cohort.problems import count
 from amdprog.cohort.splits import assign_roles, roles_in_folds
 from amdprog.files import atomic, write_json
 from amdprog.preprocessing.alignment import TRANSFORM_COLUMNS, align_eye
@@ -31,9 +32,12 @@ _ADDED_COLUMNS = ("key", "aligned", "reason", "alignment_score", "reference", *T
 def run(study: Study, cluster: str | None = None) -> None:
     prepared = read_table(study.made_by("preprocess", PREPARED / "visits.csv"))
     prepared["row"] = read_table(study.made_by("preprocess", SHEET_ROWS))["row"]
-    roles = assign_roles(prepared, study.params.split, study.params.seed)
+    roles = _roles(study, prepared)
     pretraining = prepared.assign(role=roles)[roles != "ttc"]
-    in_folds = roles_in_folds(prepared.assign(role=roles), study.params.split, study.params.seed)
+    in_folds = pd.DataFrame()
+    if not study.reused_file:
+        split, seed = study.params.split, study.params.seed
+        in_folds = roles_in_folds(prepared.assign(role=roles), split, seed)
     visits = pretraining[pretraining["status"] == "ok"].join(in_folds)
     visits = visits.sort_values(["patient", "eye", "date"], ignore_index=True)
     eyes = [rows_of(eye) for _, eye in visits.groupby(["patient", "eye"], sort=False)]
@@ -61,3 +65,28 @@ def run(study: Study, cluster: str | None = None) -> None:
         f"are left out. {sum('reused' in record for record in records)} were done in an earlier "
         f"run. Look through {QUALITY_PAGE}."
     )
+
+
+def _roles(study: Study, prepared: pd.DataFrame) -> pd.Series:
+    """Whoever a finished encoder has learnt from counts as a pretraining patient."""
+    split, seed = study.params.split, study.params.seed
+    if (file := study.reused_file) is None:
+        return assign_roles(prepared, split, seed)
+
+    from amdprog.pretraining.reuse import reused_card, seen_patients  # It loads torch.
+
+    seen = seen_patients(reused_card(study, file), prepared, split, file)
+    if seen is None:
+        console.print(
+            f"Warning: {file} does not record which scans it learnt from. If it saw patients who "
+            "are tested here, the results may be optimistic. The methods text and the model's "
+            "card say so."
+        )
+        return assign_roles(prepared, split, seed)
+    graded = seen & set(prepared.loc[prepared["graded"], "patient"])
+    console.print(
+        f"{file} learnt from scans of {count(len(seen), 'patient')} of this cohort. "
+        f"That keeps {count(len(graded), 'graded patient')} out of the folds, untested."
+    )
+    # A study that names its own encoder keeps its split. No other need set graded patients aside.
+    return assign_roles(prepared, split, seed, seen=seen, top_up=bool(graded))

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from amdprog.conversion.description import describe_model
+from amdprog.cohort.sample_size import SampleSize
+from amdprog.cohort.splits import TooFewEventsError, is_later
+from amdprog.conversion.description import describe_model, eyes_are
 from amdprog.conversion.fitting import FOLLOWED_EYES, fit_model
 from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.heads import HEADS
@@ -17,6 +19,7 @@ from amdprog.files import atomic, write_json
 from amdprog.params import HORIZONS_MONTHS, Params
 from amdprog.preprocessing.study_data import refuse_if_seen
 from amdprog.pretraining.pretrained import Pretrained
+from amdprog.pretraining.reuse import origin_of, reused_card
 from amdprog.profiles import warn_if_unused
 from amdprog.progress import console
 from amdprog.study import (
@@ -40,6 +43,7 @@ def run(study: Study) -> None:
     inputs = PREPARED / "visits.csv", PRETRAINING_COHORT, PRETRAINED
     with training_run(study, "train-ttc", settings=settings, inputs=inputs) as work:
         _check_settings(study.params)
+        study.require_reused_unchanged()
         _train(study, work)
 
 
@@ -62,31 +66,55 @@ def _check_settings(params: Params) -> None:
         batch_share(params.ttc.end_to_end, process_count())
 
 
+def _cohort(study: Study) -> SplitCohort:
+    try:
+        return SplitCohort.of(study)
+    except TooFewEventsError as error:
+        seen = " Patients whom the encoder of pretrain.from learnt from count as pretraining's."
+        raise InputError(
+            f"{study.params.data.visits}: {error}{seen if study.reused_file else ''}"
+        ) from error
+
+
+def _sample_size(cohort: SplitCohort) -> str:
+    training = cohort.scans[~is_later(cohort.scans, cohort.params.split)]
+    size = SampleSize.of(training, len(cohort.params.data.covariates))
+    return f"{size.describe()}." if size else ""
+
+
 def _train(study: Study, work: Path) -> None:
-    cohort = SplitCohort.of(study)
+    cohort = _cohort(study)
     pretrained = Pretrained.load(file := study.made_by("pretrain", PRETRAINED))
-    if not pretrained.card.fits(study.params):
+    if study.reused_file:
+        origin = origin_of(reused_card(study, file), cohort.visits, file)
+        if study.params.ttc.encoder != "scratch":
+            cohort = replace(cohort, origin=origin)
+    elif not pretrained.card.fits(study.params):
         raise InputError(
             f"{file}: made with another method, crop or network. "
             "Run `dvc repro`, or `amdprog pretrain` first."
         )
+    # Only the file knows the form of a published encoder.
     params = study.params.model_copy(update={"network": pretrained.card.network})
     cohort = replace(cohort, params=params)
-    refuse_if_seen(cohort.tested, pretrained.card.scans, file)
+    if pretrained.card.scans is not None or not study.reused_file:
+        refuse_if_seen(cohort.tested, pretrained.card.scans, file)
     shutil.rmtree(curves := study.root / REPORTS / "train-ttc", ignore_errors=True)
     trained = fit_model(cohort, pretrained, work, curves)
+    trained.model.card = trained.model.card.model_copy(update={"origin": cohort.origin})
 
     tables = trained.predictions | {"curves": trained.curves, "splits": cohort.splits()}
     with atomic(study.root / PREDICTIONS) as folder:
         for name, table in tables.items():
             write_table(folder / f"{name}.csv", table)
-        write_json(
-            folder / "card.json", describe_model(trained.model, trained.shares, study.params)
-        )
+        described = describe_model(trained.model, trained.shares, study.params)
+        write_json(folder / "card.json", described | {"sample_size_text": _sample_size(cohort)})
         np.savez_compressed(folder / "saliency.npz", **trained.examples)
         trained.model.save(study.root / MODEL)
     card = trained.model.card
-    console.print(f"Wrote {MODEL}: {card.folds} folds, {card.eyes} {card.trained_on} eyes.")
+    console.print(f"Wrote {MODEL}: {card.folds} folds, {card.eyes} {eyes_are(card)} eyes.")
+    if card.trained_on != eyes_are(card):
+        console.print("Warning: the model counts as simulated, as its encoder's scans were.")
     if card.longest_months < card.outcome.months[-1]:
         console.print(
             f"Warning: fewer than {FOLLOWED_EYES} eyes were followed for longer, so the model "

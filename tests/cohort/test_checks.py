@@ -1,4 +1,5 @@
 import datetime
+import re
 import shutil
 from dataclasses import replace
 
@@ -127,9 +128,38 @@ def test_shifted_dates_need_no_header_with_a_date(tmp_path):
 def test_events_are_counted_after_patients_are_set_aside(tmp_path):
     path = write_rows(tmp_path, clinic_rows(5, 12, 0))
     report = check_cohort(path, TableParams(), SplitParams(), open_scans=False)
-    assert_problems(report, (None, "outside pretraining there are 4 and 9"))
+    assert_problems(report)
+    stop, aside, _ = report.notes
+    assert "`dvc repro pretrain`" in stop
+    assert "outside pretraining there are 4 and 9" in stop
     assert report.summary.set_aside_patients == 4
-    assert "also takes 4 graded patients" in report.notes[0]
+    assert "also takes 4 graded patients" in aside
+
+
+@pytest.mark.parametrize("by", ["patient", "site"])
+def test_an_archive_with_no_grades_can_only_be_pretrained_on(tmp_path, by):
+    rows = [[*row, "AB"[number // 6]] for number, row in enumerate(clinic_rows(0, 0, 6))]
+    path = write_rows(tmp_path, rows, HEADER + ",site")
+    report = check_cohort(path, TableParams(), SplitParams(by=by), open_scans=False)
+    assert_problems(report)
+    (note,) = report.notes
+    assert "`train-ttc` will stop with too few events: no eye" in note
+
+
+def test_a_finished_encoder_needs_no_patient_set_aside(tmp_path):
+    path = write_rows(tmp_path, clinic_rows(5, 5, 0))
+    report = check_cohort(path, *SETTINGS, open_scans=False, pretrains=False)
+    assert_problems(report)
+    assert report.summary.pretraining_patients == 0
+
+
+@pytest.mark.parametrize(("converters", "warned"), [(12, True), (140, False)])
+def test_too_few_conversions_are_warned_of_with_the_number_needed(tmp_path, converters, warned):
+    path = write_rows(tmp_path, clinic_rows(converters, 3 * converters))
+    notes = check_cohort(path, *SETTINGS, open_scans=False).notes
+    # With six months of follow-up, the precision of the overall risk decides: about 520 eyes.
+    assert any(re.search("at least 13[01] conversions in 52", note) for note in notes) == warned
+    assert any("too few conversions" in note for note in notes) == warned
 
 
 def test_too_little_to_pretrain_on(tmp_path):
