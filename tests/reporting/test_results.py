@@ -65,3 +65,19 @@ def test_the_methods_follow_the_settings_that_trained_the_model(tmp_path):
         assert phrase in methods
     assert "pretrained" not in methods
     assert not re.search("[Ss]imulated|true hazard|Morph-SSL (beats|does not)", text)
+
+
+def test_the_methods_tell_a_reused_encoders_scans_from_the_cohorts(tmp_path):
+    study, file = make_study(tmp_path), tmp_path / "data/predictions/card.json"
+    size = "By the criteria of Riley et al. (2019), 90 conversions are needed."
+    reused = {"reused_encoder": True, "eyes_are": "clinical", "sample_size_text": size}
+    file.write_text(json.dumps(json.loads(file.read_text()) | reused))
+    run(study)
+    methods = (tmp_path / "reports/methods.md").read_text(encoding="utf-8")
+    for phrase in ("encoder was pretrained on simulated scans", size, "Stat Med 38:1276"):
+        assert phrase in methods
+    for phrase in ("The data were simulated", "in pretraining or for", "set aside for pretraining"):
+        assert phrase not in methods
+    page = (tmp_path / "reports/index.html").read_text(encoding="utf-8")
+    assert "<b>Clinical data</b>" in page
+    assert "<b>Simulated data.</b>" in page
