@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 
+from amdprog.reporting.results.saliency import examples
 from amdprog.stages.evaluate import run
 from tests.evaluation.cohorts import make_study, write_card
 from tests.reporting.browser import open_page
@@ -33,8 +34,11 @@ def test_the_page_is_whole_offline_and_keeps_a_users_text_as_text(tmp_path):
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 19
         assert page.locator("img.heat").count() == 4
         assert page.evaluate(
-            "[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))"
+            "[...document.querySelectorAll('main nav a')]"
+            ".every(a => document.querySelector(a.hash))"
         )
+        links = [link.get_attribute("href") for link in page.locator("header a").all()]
+        assert links == ["quality.html", "index.html", "next-visit.html"]
         assert not re.search(r"\b(nan|None|inf)\b|[a-z]\.[A-Z]", text)
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 400
@@ -81,3 +85,10 @@ def test_the_methods_tell_a_reused_encoders_scans_from_the_cohorts(tmp_path):
     page = (tmp_path / "reports/index.html").read_text(encoding="utf-8")
     assert "<b>Clinical data</b>" in page
     assert "<b>Simulated data.</b>" in page
+
+
+def test_an_eye_without_saliency_shows_its_middle_bscan():
+    volume = np.arange(5, dtype=np.uint8).reshape(1, 5, 1, 1)
+    outcome = {"t_plus": [np.inf], "p_0m": [0.01], "forecast_12m": [0.02]}
+    (example,) = examples({"volume": volume, "saliency": np.zeros(volume.shape), **outcome})
+    assert example.overlaid.pixels.item() == 2

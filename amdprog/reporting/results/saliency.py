@@ -1,4 +1,4 @@
-"""Where the model looked in a few held-out scans, as in figure 4 of the Morph-SSL paper."""
+"""Saliency in a few held-out scans, as in figure 4 of the Morph-SSL paper."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,8 @@ def examples(saved: Mapping[str, NDArray[Any]], event: str = "nAMD") -> list[Sal
     names = ("volume", "saliency", "t_plus", "p_0m", "forecast_12m")
     found = []
     for volume, saliency, t_plus, now, later in zip(*(saved[name] for name in names), strict=True):
-        bscan = saliency.sum(axis=(1, 2), dtype=float).argmax()
+        totals = saliency.sum(axis=(1, 2), dtype=float)
+        bscan = totals.argmax() if totals.any() else len(totals) // 2
         panel = Panel(volume[bscan], heat=saliency[bscan].astype(np.float32))
         p_0m = None if np.isnan(now) else float(now)
         found.append(SaliencyExample(panel, _outcome(t_plus, event), p_0m, float(later)))
