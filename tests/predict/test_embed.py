@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -52,6 +54,18 @@ def test_an_array_gives_the_crop_of_its_file_and_anything_but_one_scan_is_refuse
         package.load_encoder(SCAN)
     with pytest.raises(InputError, match="no such"):
         package.to_crop(SCAN, tmp_path / "gone.safetensors")
+
+
+def test_the_manuals_example_trains_the_encoder(smoke_study, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/scans.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (example,) = [block for block in blocks if "load_encoder" in block]
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(smoke_study / PRETRAINED, "pretrained.safetensors")
+    shutil.copyfile(smoke_study / "data/simulated/example.vol", "scan.vol")
+    exec(example, names := {})
+    before = package.load_encoder("pretrained.safetensors").parameters()
+    assert not all(map(torch.equal, names["encoder"].parameters(), before))
 
 
 def test_embed_gives_one_table_from_either_file(smoke_study, amdprog):
