@@ -209,7 +209,9 @@ def _fit_fold(
         if fitted.out_of_fold is not None:
             logits[fold.train.rows] = fitted.out_of_fold
         log_slope = head.regression.log_slope.item()
-        state["logits"] = asdict(EncoderLogits(logits, fitted.out_of_fold is not None, log_slope))
+        # Band features see most of what the other image inputs do. Other encoders may not.
+        expected, out_of_fold = float(head.band_features > 0), fitted.out_of_fold is not None
+        state["logits"] = asdict(EncoderLogits(logits, out_of_fold, log_slope, expected))
     forecaster = calibrate_head(head, bank, fold, params)
     return state | {
         "forecaster": forecaster.state_dict(),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,13 +10,17 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from amdprog.conversion.likelihood import TINY, Labels, compose
-from amdprog.conversion.ridge import Target, cross_validated, fit_line, principal_axes
+from amdprog.conversion.ridge import Line, Target, cross_validated, fit_line, principal_axes
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.params import MAX_MONTHS, TtcParams
 
 # Multiples of the priors in the settings. Converted eyes are nearly separable, so cross-validation
 # would always loosen detection further, until it took another scanner's healthy eye for converted.
 _DETECTION_STEPS, _FORECAST_STEPS = 2.0 ** np.arange(-2, 1), 2.0 ** np.arange(-1, 4)
-# A few hundred eyes hardly tell which of two like inputs is better, and their mean beats both. So
+# Of an input's weight in the forecast, about its expected value. A dozen conversions cannot tell a
+# good input from a lucky one, so they move the weights little, and hundreds move them freely.
+_WEIGHT_PRIOR = 0.5
+# Several inputs detect about equally well, and their mean beats each. So in detection
 # the inputs' shares have a narrow prior, and a lasso penalty keeps out one that adds nothing.
 _SHARE_PRIOR, _SHARE_COST = 0.25, 3.0
 # Of the factor that then calibrates their weighted mean, and should be near 1.
@@ -95,7 +100,7 @@ def fit_regression(
             )
             weights[part] = axes @ weight
     out_of_fold = torch.tensor(logits, dtype=torch.float32)
-    alone = fit_on_logits(out_of_fold, train, torch.ones(1, 2, dtype=torch.bool))
+    alone = fit_on_logits(out_of_fold, train, torch.ones(1, 2, dtype=torch.bool), [1])
     regression.weight.copy_(alone.weight @ torch.tensor(weights, dtype=torch.float32))
     regression.bias.copy_(alone.logits(torch.zeros(2)))
     regression.log_slope.copy_(alone.log_slope)
@@ -113,13 +118,14 @@ def fit_in_blocks(
     """As `fit_regression`, for a vector whose `blocks` of these lengths are fitted apart.
 
     Under one prior, a long block that tells little would drown a short one that tells much.
+    The last block is the one that is expected to tell.
     """
     if len(blocks) == 1:
         return fit_regression(regression, vectors, train, settings)
-    parts = [SurvivalRegression(size) for size in blocks]
+    parts, expected = [*map(SurvivalRegression, blocks)], [0] * (len(blocks) - 1) + [1]
     each = zip(parts, vectors.split([*blocks], dim=2), strict=True)
     logits = torch.cat([fit_regression(part, x, train, settings) for part, x in each], dim=1)
-    joined = fit_on_logits(logits, train, torch.ones(len(parts), 2, dtype=torch.bool))
+    joined = fit_on_logits(logits, train, torch.ones(len(parts), 2, dtype=torch.bool), expected)
     regression.mean = torch.cat([part.mean for part in parts])
     regression.scale = torch.cat([part.scale for part in parts])
     regression.weight.copy_(joined.weight @ torch.block_diag(*(part.weight for part in parts)))
@@ -129,27 +135,47 @@ def fit_in_blocks(
 
 
 @torch.no_grad()
-def fit_on_logits(logits: Tensor, train: Labels, used: Tensor) -> SurvivalRegression:
+def fit_on_logits(
+    logits: Tensor, train: Labels, used: Tensor, expected: Sequence[float]
+) -> SurvivalRegression:
     """A regression on several regressions' out-of-fold logits, (training scans, inputs × 2).
 
-    No weight is negative, so an input that adds nothing to the others is dropped. `used` is
-    (inputs, 2), and says which inputs may enter detection and the forecast.
+    No weight is negative, so an input that adds nothing to the others is dropped.
+
+    Args:
+        used: (inputs, 2). Which inputs may enter detection, and which the forecast.
+        expected: Each input's weight in the forecast, before any outcome is seen. If none that is
+            used has the full weight of 1, each is expected to have at least an equal share of it.
     """
     regression = SurvivalRegression(logits.shape[1])
     regression.mean = logits.mean(dim=0)
-    centred = regression.standardise(logits).double().numpy()
-    for part, target in enumerate(_targets_for_logits(train)):
-        columns = 2 * np.flatnonzero(used[:, part].numpy()) + part
-        x, shares = centred[None][..., columns], np.ones(len(columns))
-        if len(columns) > 1:
-            found = fit_line(x, target, _SHARE_PRIOR, cost=_SHARE_COST).weight
-            # A small cohort may prefer none, and then all count alike.
-            shares = found / found.sum() if found.any() else shares / len(shares)
-        line = fit_line(x @ shares[:, None], target, _SCALE_PRIOR, cost=0)
-        regression.weight[part, columns] = torch.tensor(line.weight * shares, dtype=torch.float32)
+    centred = regression.standardise(logits).double().numpy()[None]
+    detection, forecast = _targets_for_logits(train)
+    detecting, forecasting = (np.flatnonzero(part) for part in used.T.numpy())
+    prior = np.array(expected, float)[forecasting]
+    prior = prior if (prior >= 1).any() else np.maximum(prior, 1 / len(prior))
+    lines = (
+        _weighted_mean(centred[..., 2 * detecting], detection),
+        fit_line(
+            centred[..., 2 * forecasting + 1], forecast, _WEIGHT_PRIOR, cost=0, expected=prior
+        ),
+    )
+    for part, (line, inputs) in enumerate(zip(lines, (detecting, forecasting), strict=True)):
+        regression.weight[part, 2 * inputs + part] = torch.tensor(line.weight, dtype=torch.float32)
         regression.bias[part] = line.bias
     regression.log_slope.fill_(math.log(line.slope))
     return regression
+
+
+def _weighted_mean(logits: Floats, target: Target) -> Line:
+    """First each input's share, and then one factor that calibrates their mean."""
+    shares = np.ones(logits.shape[2])
+    if len(shares) > 1:
+        found = fit_line(logits, target, _SHARE_PRIOR, cost=_SHARE_COST).weight
+        # A small cohort may prefer none, and then all count alike.
+        shares = found / found.sum() if found.any() else shares / len(shares)
+    line = fit_line(logits @ shares[:, None], target, _SCALE_PRIOR, cost=0)
+    return replace(line, weight=line.weight * shares)
 
 
 @torch.no_grad()

@@ -81,16 +81,22 @@ class Line:
 
 
 def fit_line(
-    x: Floats, target: Target, prior: float, start: Line | None = None, cost: float | None = None
+    x: Floats,
+    target: Target,
+    prior: float,
+    start: Line | None = None,
+    cost: float | None = None,
+    expected: Floats | None = None,
 ) -> Line:
     """The most probable line for `x` (views, scans, inputs), under a Gaussian prior on each weight.
 
+    The prior's mean is `expected`, or else 0.
     With a `cost`, no weight is negative, and each unit of weight costs that much log-likelihood.
     """
     from scipy.optimize import Bounds, minimize  # It is slow to load, and `risk` fits nothing.
 
-    start = start or Line(np.zeros(x.shape[2]))
-    mean = np.r_[np.zeros(x.shape[2] + 1), 1]
+    expected = np.zeros(x.shape[2]) if expected is None else expected
+    start, mean = start or Line(expected), np.r_[expected, 0, 1]
     precision = np.r_[np.full(x.shape[2], prior**-2), _VAGUE_PRIOR**-2, 1]
     costs = np.r_[np.full(x.shape[2], cost or 0), 0, 0]
     # In units of its rough uncertainty, each parameter is equally easy to find.

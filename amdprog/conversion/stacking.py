@@ -57,11 +57,13 @@ class EncoderLogits:
         out_of_fold: Whether those of the training scans come from fits without their patients.
             After end-to-end training they cannot, since the encoder has learnt from them all.
         log_slope: Of the head's curve in log time.
+        expected_weight: As for an `Input`.
     """
 
     values: Tensor
     out_of_fold: bool
     log_slope: float
+    expected_weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,9 @@ class InputFits:
 
     def _on_training_scans(self, chosen: Collection[InputName]) -> SurvivalRegression:
         used = [[name in chosen and not from_table(name), name in chosen] for name in self.sizes]
+        expected = [INPUTS.get(name, self.encoder).expected_weight for name in self.sizes]
         train = self.fold.train
-        return fit_on_logits(self.logits[train.rows], train, torch.tensor(used))
+        return fit_on_logits(self.logits[train.rows], train, torch.tensor(used), expected)
 
     @torch.no_grad()
     def _head_alone(self) -> SurvivalRegression:

@@ -40,13 +40,13 @@ from amdprog.training.augmentation import RandomGamma
 from amdprog.training.steps import Batch
 from amdprog.training.storage import mapped_array
 
-_TEMPERATURE = 0.15
+_TEMPERATURE = 0.25
 # Of the pairs. With the same B-scans, single lesions match. With other B-scans only what is spread
 # over the eye does, and no eye can be known by its vessels.
-_SAME_PLACE = 0.6
+_SAME_PLACE = 0.8
 # Thickness, width and the brightness of whole layers would tell the eyes apart by themselves, and
 # the network would look no further. So each view gets its own, by up to these shares.
-_STRETCH, _ZOOM, _SHADING = 0.12, 0.14, 0.06
+_STRETCH, _ZOOM, _SHADING = 0.2, 0.24, 0.1
 _SHADING_KNOTS = 7
 _VALIDATION_BATCHES = 8
 

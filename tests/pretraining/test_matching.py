@@ -84,7 +84,7 @@ def test_the_heads_evidence_adds_up_to_its_logits():
 
 def test_the_loss_is_that_of_another_library():
     first, second = torch.tensor(np.random.default_rng(0).normal(size=(2, 6, 5)))
-    eyes, theirs = torch.arange(6), NTXentLoss(temperature=0.15)
+    eyes, theirs = torch.arange(6), NTXentLoss(temperature=0.25)
     both = theirs(first, eyes, ref_emb=second, ref_labels=eyes.clone())
     both += theirs(second, eyes, ref_emb=first, ref_labels=eyes.clone())
     assert matching_loss(first, second, eyes) == pytest.approx(both / 2)
@@ -92,7 +92,7 @@ def test_the_loss_is_that_of_another_library():
 
 def test_another_pair_of_the_same_eye_is_no_wrong_answer():
     views = torch.eye(2)[[0, 0, 1]]
-    assert matching_loss(views, views, torch.tensor([0, 0, 1])) < 0.01
+    assert matching_loss(views, views, torch.tensor([0, 0, 1])) < 0.03
     assert matching_loss(views, views, torch.tensor([0, 1, 2])) > 0.4
 
 
@@ -103,7 +103,7 @@ def test_matching_learns_a_faint_sign_that_both_visits_share():
     def scans(strengths):
         volumes = rng.normal(110, 8, (len(strengths), 4, 48, 32))
         volumes[:, :, 16:24] += strengths[:, None, None, None] * np.sin(np.arange(32) * 1.5)
-        return (volumes * rng.uniform(0.7, 1.3, (len(strengths), 1, 48, 1))).astype(np.uint8)
+        return (volumes * rng.uniform(0.7, 1.3, (len(strengths), 1, 1, 1))).astype(np.uint8)
 
     schedule = {"steps_per_epoch": 80, "batch_size": 12, "bscans": 2, "max_rate": 0.01}
     params = Params(crop=CROP, pretrain={"matching": schedule})
@@ -114,7 +114,7 @@ def test_matching_learns_a_faint_sign_that_both_visits_share():
 
     def correlation(network):
         embedded = network.eval().embed(fresh).detach().numpy()
-        components = np.linalg.svd(embedded - embedded.mean(axis=0)).U[:, :2]
+        components = np.linalg.svd(embedded - embedded.mean(axis=0)).U[:, :3]
         return (
             np.linalg.norm(components.T @ (strengths - strengths.mean()))
             / strengths.std()

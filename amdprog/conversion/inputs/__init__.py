@@ -22,7 +22,12 @@ INPUTS: dict[InputName, Input] = {
     "signs": SIGNS,
     "measurements": MEASUREMENTS,
     "change": CHANGE,
-    "clinical": Input(label="Clinical data", sentence="the clinical covariates", vector=_clinical),
+    "clinical": Input(
+        label="Clinical data",
+        sentence="the clinical covariates",
+        vector=_clinical,
+        expected_weight=0.5,
+    ),
 }
 
 

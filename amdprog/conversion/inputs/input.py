@@ -47,6 +47,8 @@ class Input:
         vector: NaN stands for what is not known, and counts as the training mean.
         augmented: A random variant of vectors (scans, size), if the input has any.
         rising: Whether a higher value is known never to mean less risk.
+        expected_weight: In the stack's forecast beside the default encoder, before any outcome is
+            seen. It is 0 for what the encoder can see too.
     """
 
     label: str
@@ -57,3 +59,4 @@ class Input:
         | None
     ) = None
     rising: bool = False
+    expected_weight: float = 0.0
