@@ -105,7 +105,8 @@ def _combining(card: Card) -> str:
         f" One such regression was fitted to each of these inputs: {'; '.join(inputs)}"
         f"{names and f' ({names})'}. A missing value counted as the training mean. Their "
         "cross-validated logits were combined by a second regression, with non-negative weights "
-        "and an elastic-net penalty (stacking)."
+        "(stacking). For the forecast these were shrunk towards preset values, and for detection "
+        "they had an elastic-net penalty."
     ) + (mixed if "encoder" in card.inputs and card.ttc.encoder != "frozen" else "")
 
 

@@ -43,7 +43,14 @@ class TtcParams(Schedule):
 
     head: HeadName = "survival"
     encoder: Literal["frozen", "finetune", "scratch"] = "frozen"
-    inputs: tuple[InputName, ...] = get_args(InputName)
+    inputs: tuple[InputName, ...] = (
+        "encoder",
+        "biomarkers",
+        "signs",
+        "measurements",
+        "change",
+        "clinical",
+    )
     train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     untrained_rival: bool = True
     views: PositiveInt = 8

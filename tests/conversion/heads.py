@@ -4,4 +4,6 @@ from amdprog.conversion.heads import HEADS
 
 
 def build_head(shape, settings):
-    return HEADS[settings.head].build(SimpleNamespace(features=shape, pooling=None), settings)
+    return HEADS[settings.head].build(
+        SimpleNamespace(features=shape, pooling=None, band_features=0), settings
+    )

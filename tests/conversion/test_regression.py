@@ -7,7 +7,12 @@ from scipy.stats import fisk
 
 from amdprog.conversion.calibration import fit_calibration
 from amdprog.conversion.likelihood import HORIZONS, Labels, interval_months, with_month_zero
-from amdprog.conversion.regression import SurvivalRegression, fit_on_logits, fit_regression
+from amdprog.conversion.regression import (
+    SurvivalRegression,
+    fit_in_blocks,
+    fit_on_logits,
+    fit_regression,
+)
 from amdprog.conversion.ridge import Target, fit_line
 from amdprog.params import TtcParams
 
@@ -70,8 +75,31 @@ def test_stacking_keeps_the_input_with_the_signal_and_drops_noise(eyes, labels):
         for x in (noise, torch.tensor(eyes[["x"]].to_numpy(np.float32)))
     ]
     assert logits[0][:, 1].std() < 0.1 * logits[1][:, 1].std()
-    both = fit_on_logits(torch.cat(logits, dim=1), labels, torch.ones(2, 2, dtype=torch.bool))
-    assert both.weight[1, [1, 3]].tolist() == pytest.approx([0, 1], abs=0.05)
+    used = torch.ones(2, 2, dtype=torch.bool)
+    both = fit_on_logits(torch.cat(logits, dim=1), labels, used, expected=[0, 0])
+    assert both.weight[1, 1] * logits[0][:, 1].std() < 0.05 * logits[1][:, 1].std()
+    assert both.weight[1, 3].item() == pytest.approx(1, abs=0.05)
+
+
+def test_the_outcomes_overrule_the_expected_weights_as_far_as_they_can_tell(eyes, labels):
+    """Noise as loud as the signal is expected to tell all, and the signal nothing."""
+    noise = np.random.default_rng(1).normal(size=len(eyes))
+    logits = torch.tensor(np.c_[noise, noise, eyes["x"], eyes["x"]], dtype=torch.float32)
+    used = torch.ones(2, 2, dtype=torch.bool)
+    many = fit_on_logits(logits, labels, used, expected=[1, 0]).weight[1, [1, 3]]
+    assert many.tolist() == pytest.approx([0, 0.7 * 1.4], abs=0.12)
+    few = Labels.of(eyes, frozenset(eyes["patient"][:4]))
+    assert fit_on_logits(logits[few.rows], few, used, expected=[1, 0]).weight[1, 1] > 0.5
+
+
+def test_a_short_block_is_not_drowned_by_a_long_one_of_noise(eyes, labels):
+    noise = torch.randn(len(eyes), 300, generator=torch.Generator().manual_seed(0))
+    x = torch.cat([noise, torch.tensor(eyes[["x"]].to_numpy(np.float32))], dim=1)
+    regression = SurvivalRegression(301)
+    out_of_fold = fit_in_blocks(regression, x[None], [300, 1], labels, TtcParams())[:, 1]
+    logits = regression.logits(x)[:, 1].detach()
+    assert np.corrcoef(logits, eyes["x"])[0, 1] > 0.99
+    assert (logits - out_of_fold).abs().mean() < 0.1
 
 
 def test_a_patients_scans_stay_in_one_inner_fold_and_converters_are_spread(eyes):

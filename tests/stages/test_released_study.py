@@ -47,7 +47,10 @@ def test_its_pipeline_runs_once_the_version_is_changed(smoke_study, tmp_path):
     shutil.copyfile(RELEASED / "pipeline.yaml", tmp_path / "dvc.yaml")
     refused = run(tmp_path, "dvc", "repro", check=False).stderr
     assert f"Set amdprog_version to {__version__}" in refused
-    set_params(tmp_path, {"amdprog_version": __version__})
+    smoke = read_params(smoke_study / "params.yaml")
+    set_params(tmp_path, {"amdprog_version": __version__, "pretrain.method": "morph_match"})
+    set_params(tmp_path, {"network.bands": smoke.network.bands.model_dump()})
+    set_params(tmp_path, {"pretrain.matching": smoke.pretrain.matching.model_dump()})
     assert len(stages_run(run(tmp_path, "dvc", "repro"))) == 8
     assert "up to date" in run(tmp_path, "dvc", "status").stdout
     for name in ("reports/metrics.json", "models/model.safetensors"):

@@ -30,6 +30,8 @@ class Contrast(Section):
     @classmethod
     def of(cls, greys: "Series", scanners: "Series") -> Self:
         """It needs no outcomes. The rarest scanners have no level of their own."""
+        if greys.empty:
+            return cls()
         groups = greys.groupby(scanners.astype(str).fillna(""))
         usual = groups.median()[groups.size() >= min(_MIN_SCANS, groups.size().max())]
         spread = (greys - groups.transform("median")).abs().quantile(0.95)
