@@ -1,62 +1,76 @@
-"""What pretraining adds, against the numbers of graded and of ungraded eyes.
+"""What pretraining adds, and how the model does with fewer graded eyes.
 
-    python -m benchmarks.pretraining FOLDER [SEED ...]
+    AMDPROG_REAL_DATA=FOLDER python -m benchmarks.pretraining FOLDER COHORT [SEED ...]
 
-Each encoder is the survival head's only input, on the plain crops of simulated demo cohorts. One
-of them is pretrained on a cohort of its own, with ten times the ungraded eyes.
+COHORT is `simulated`, `real-tissue`, `development` or `held-out`. Each cohort's scans are encoded
+once. A smaller cohort is a random share of each fold's training patients, tested on the whole fold.
 """
 
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-
-import torch
+from statistics import fmean
+from tempfile import TemporaryDirectory
 
 from amdprog.cohort.splits import with_less_training
-from amdprog.conversion.cross_validation import cross_validate_regression
+from amdprog.conversion.cross_validation import (
+    cross_validate_head,
+    cross_validate_stack,
+    encode_cohort,
+)
 from amdprog.conversion.folds import SplitCohort
-from amdprog.conversion.heads.survival import by_depth_row
-from amdprog.networks.encoder import View
+from amdprog.conversion.head_training import Folders
+from amdprog.conversion.inputs.vectors import InputVectors
 from amdprog.pretraining.pretrained import Pretrained
 from amdprog.study import PRETRAINED
 from amdprog.training.loop import seeded
 from benchmarks.studies import beside_truth, demo_study, expected, print_with_mean
 
-LARGE = {
-    "simulate": {"graded_eyes": 40, "ungraded_eyes": 500, "follow_up_months": 15.0},
-    "pretrain": {"steps_per_epoch": 600},
-}
-SHARES = (1 / 3, 1.0)
+DRAWS_BY_EYES = {200: 1, 80: 1, 50: 2, 40: 2}
 
 
-@torch.no_grad()
-def summaries(encoder, folds):
-    crops = map(folds.plain_crop, folds.scans["crop"])
-    maps = torch.cat([encoder(View.of(crop.volume, crop.mask).volume[None]) for crop in crops])
-    return by_depth_row(maps - maps.mean(dim=0))
+def predictions(cohort, encoders, banks, vectors):
+    """Of the untrained encoder, the model, each of its inputs alone, and all but each."""
+    heads = []
+    for encoder, bank in zip(encoders, banks, strict=True):
+        with TemporaryDirectory() as name:
+            folders = Folders.of(Path(name), Path(name))
+            heads.append(cross_validate_head(cohort, [encoder], bank, folders, frozen=True))
+    untrained, pretrained = heads
+    stacks = cross_validate_stack(cohort, vectors, pretrained.logits)
+    return {
+        "untrained encoder": untrained.predictions,
+        "pretrained encoder": pretrained.predictions,
+        "the model": stacks.predictions(),
+        **dict(list(stacks.compare_inputs().groupby("variant"))),
+    }
 
 
-def aucs(study, large):
-    split, own = SplitCohort.of(study), Pretrained.load(study.root / PRETRAINED)
+def expected_aucs(study):
+    cohort, own = SplitCohort.of(study), Pretrained.load(study.root / PRETRAINED)
     with seeded(study.params.seed):
-        encoders = {"untrained": own.card.new_encoder().eval()}
-    encoders |= {"50 ungraded": own.encoder, "500 ungraded": large.encoder}
-    features, found = {name: summaries(one, split) for name, one in encoders.items()}, {}
-    for share in SHARES:
-        fewer = [with_less_training(fold, split.scans, share, 0) for fold in split.folds]
-        for name, vectors in features.items():
-            _, predictions = cross_validate_regression(replace(split, folds=fewer), vectors)
-            eyes = round(share * study.params.simulate.graded_eyes)
-            found[f"{eyes} graded, {name}"] = expected(beside_truth(study, predictions))
-    return found
+        encoders = [own.card.new_encoder(), own.encoder]
+    vectors = InputVectors.of(cohort.scans, cohort.pretraining_scans, study.params)
+    aucs = defaultdict(list)
+    with TemporaryDirectory() as scratch:
+        banks = encode_cohort(cohort, encoders, Path(scratch, "features"))
+        for eyes, draws in DRAWS_BY_EYES.items():
+            share = eyes / study.params.simulate.graded_eyes
+            for draw in range(draws):
+                folds = [with_less_training(f, cohort.scans, share, draw) for f in cohort.folds]
+                found = predictions(replace(cohort, folds=folds), encoders, banks, vectors)
+                for name, table in found.items():
+                    aucs[eyes, name].append(expected(truth := beside_truth(study, table)))
+                aucs[eyes, "the true hazard"].append(expected(truth, "chance"))
+    return {key: fmean(values) for key, values in aucs.items()}
 
 
-def main(folder, seeds):
-    pool = demo_study(folder, "simulated", 100, until="pretrain", changes=LARGE, name="pool")
-    large = Pretrained.load(pool.root / PRETRAINED)
-    studies = (demo_study(folder, "simulated", seed, until="pretrain") for seed in seeds)
-    print_with_mean({f"seed {study.params.seed}": aucs(study, large) for study in studies})
+def main(folder, cohort, seeds):
+    studies = (demo_study(folder, cohort, seed, until="pretrain") for seed in seeds)
+    print(f"{cohort}: expected 12-month AUCs within folds, by the number of graded eyes")
+    print_with_mean({f"seed {study.params.seed}": expected_aucs(study) for study in studies})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), [*map(int, sys.argv[2:])] or [0, 1, 2])
+    main(Path(sys.argv[1]).resolve(), sys.argv[2], [*map(int, sys.argv[3:])] or [0, 1, 2])

@@ -84,12 +84,19 @@ def beside_truth(study, predictions, months=12):
     visits = read_table(study.root / PREPARED / "visits.csv")
     truth = read_table(study.root / ORACLE).rename(columns={f"p_{months}m": "chance"})
     ahead = forecast(predictions["p_0m"].fillna(0), predictions[f"p_{months}m"])
-    table = predictions[KEYS].assign(forecast=ahead).merge(visits).merge(truth[[*KEYS, "chance"]])
+    table = (
+        predictions.filter([*KEYS, "fold"])
+        .assign(forecast=ahead)
+        .merge(visits)
+        .merge(truth[[*KEYS, "chance"]])
+    )
     return table[table["t_minus"] >= 0]
 
 
 def expected(table, score="forecast"):
-    return expected_auc(table["chance"].to_numpy(), table[score].to_numpy())
+    """From pairs within a fold, if there are folds."""
+    folds = table["fold"].to_numpy() if "fold" in table else 0
+    return expected_auc(table["chance"].to_numpy(), table[score].to_numpy(), stratum=folds)
 
 
 def print_with_mean(columns):
