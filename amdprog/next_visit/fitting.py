@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from amdprog.cohort.problems import count
+from amdprog.conversion.covariates import Range
 from amdprog.next_visit.baselines import best_weights
 from amdprog.next_visit.cvae import CvaeObjective, Patches
 from amdprog.next_visit.history import INPUT_VISITS, VisitSequence, sequences_in
@@ -56,7 +57,7 @@ def fit_next_visit(study: Study, visits: pd.DataFrame, work: Path) -> NextVisitM
             fit = Fit(
                 patients=training["patient"].nunique(),
                 sequences=len(training),
-                ranges=_ranges(sets[0]),
+                ranges=training_ranges(training),
                 error_ratios=_train_cvae(model, *sets, params, work),
                 better_method=_train_regressors(model, *sets, params, work),
             )
@@ -97,12 +98,23 @@ def _shortage(training: int, validation: int, needed: int) -> str | None:
     return None
 
 
-def _ranges(sequences: Sequences) -> dict[str, tuple[float, float]]:
-    gaps = np.array([sequence.gaps_months for sequence in sequences])
-    measured = np.concatenate([sequence.inputs.measurements for sequence in sequences])
-    seen = dict(zip(CENTRAL, measured.T, strict=True))
-    seen |= {"gap_months": gaps[:, :-1], "ahead_months": gaps[:, -1]}
-    return {name: (values.min(), values.max()) for name, values in seen.items()}
+def training_ranges(training: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    """Of a table of `patient` and `sequence`. They are shared, so no measurement is a patient's."""
+    by_patient = [
+        np.concatenate([sequence.inputs.measurements for sequence in own])
+        for _, own in training.groupby("patient")["sequence"]
+    ]
+    ranges = {}
+    for column, name in enumerate(CENTRAL):
+        values = [own[:, column] for own in by_patient]
+        if np.ptp(np.concatenate(values)):
+            found = Range.of_patients(values)
+            ranges[name] = found.low, found.high
+        else:  # As when no eye has foci.
+            ranges[name] = values[0][0], values[0][0]
+    gaps = np.array([sequence.gaps_months for sequence in training["sequence"]])
+    times = {"gap_months": gaps[:, :-1], "ahead_months": gaps[:, -1]}
+    return ranges | {name: (months.min(), months.max()) for name, months in times.items()}
 
 
 def _train_cvae(

@@ -35,7 +35,8 @@ class Fit(Section):
     """What training saw and found.
 
     Attributes:
-        ranges: The lowest and highest `gap_months`, `ahead_months` and measurements.
+        ranges: The lowest and highest `gap_months` and `ahead_months`, and in round numbers
+            those of the measurements.
         error_ratios: After each epoch, the validation error over that of the weighted average.
         better_method: The regressor with the lower validation error.
     """
@@ -186,9 +187,8 @@ def _doubts(fit: Fit, inputs: ScanHistory, ahead_months: float) -> tuple[str, ..
     for name, values in given.items():
         low, high = fit.ranges[name]
         if len(outside := values[(values < low) | (values > high)]):
-            doubts.append(
-                f"{_NAMES[name]} is {outside[-1]:.3g}, and training saw {low:.3g} to {high:.3g}"
-            )
+            usual = f"training saw about {low:.3g} to {high:.3g}"
+            doubts.append(f"{_NAMES[name]} is {outside[-1]:.3g}, and {usual}")
     if any(np.array_equal(*pair) for pair in combinations(inputs.volumes, 2)):
         doubts.append("two of the visits are the same image")
     if min(fit.error_ratios) >= 1:
