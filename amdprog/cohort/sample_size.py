@@ -94,5 +94,5 @@ class SampleSize:
             f"a Nagelkerke R² of {_NAGELKERKE_R2} needs at least "
             f"{count(self.needed_conversions, 'conversion')} in {self.needed_eyes:,} eyes, at this "
             f"cohort's rate of conversion and follow-up. The data for developing the model hold "
-            f"{count(self.conversions, 'conversion')} in {count(self.eyes, 'eye')}"
+            f"{count(self.conversions, 'conversion')} in {count(self.eyes, 'eye')} at risk"
         )
