@@ -139,8 +139,8 @@ def check_cohort(
             _check_pretraining(placed, roles, summary, split, findings)
         if not pretrains:
             findings.note(
-                "Patients whose scans the encoder of pretrain.from learnt from will also be kept "
-                "out of the folds. `register` says how many"
+                "Patients whose scans the encoder of pretrain.from learnt from will only train "
+                "the model, and never be tested. `register` says how many"
             )
         if summary.scans and has_folds:
             _check_detection(visits[(roles == "ttc") & visits["scan"].notna()], findings)

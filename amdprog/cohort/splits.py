@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -265,6 +265,15 @@ def _parts(
             validation.update(rest[: min(wanted, len(rest) - 1)])
         validated.update(validation)
         yield set(chain(*strata)) - test - validation, validation, test
+
+
+def with_more_training(fold: Fold, visits: pd.DataFrame, settings: SplitParams) -> Fold:
+    """Let the graded patients with a pretraining role train too, but none of the tested group."""
+    joins = visits["graded"] & (visits["role"] != "ttc")
+    if settings.by != "patient":
+        groups = group_of_patient(visits, settings.by)
+        joins &= groups.notna() & ~groups.isin(groups[visits["patient"].isin(fold.test)])
+    return replace(fold, train=fold.train | set(visits.loc[joins, "patient"]))
 
 
 def with_less_training(fold: Fold, ttc_visits: pd.DataFrame, share: float, seed: int) -> Fold:

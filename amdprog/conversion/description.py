@@ -154,7 +154,8 @@ def _origin(origin: Origin) -> str:
     return (
         f"It had been made beforehand by amdprog {origin.amdprog_version}, from "
         f"{_scans(origin.scans, origin.trained_on)}, and was taken from that file (SHA-256 "
-        f"{origin.sha256[:12]}) with no further pretraining. {overlap}"
+        f"{origin.sha256[:12]}) with no further pretraining. {overlap} Any graded patients who "
+        "counted as pretraining's were used only for training, never for validation or testing."
     )
 
 

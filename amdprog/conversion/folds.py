@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from torch import nn
 
 from amdprog.cohort.outcomes import shows_conversion
-from amdprog.cohort.splits import Fold, group_of_visit, is_later, make_folds, with_less_training
+from amdprog.cohort.splits import (
+    Fold,
+    group_of_visit,
+    is_later,
+    make_folds,
+    with_less_training,
+    with_more_training,
+)
 from amdprog.conversion.likelihood import FoldLabels, Labels
 from amdprog.errors import InputError
 from amdprog.params import Params, TrainedOn
@@ -40,11 +47,13 @@ class SplitCohort:
     def of(cls, study: Study) -> Self:
         params = study.params
         visits = visits_with_roles(study)
-        tested = visits[(visits["role"] == "ttc") & visits["graded"]]
-        folds = [
-            with_less_training(fold, tested, params.ttc.train_share, params.seed)
-            for fold in make_folds(tested, params.split, params.seed)
-        ]
+        graded = visits[visits["graded"]]
+        folds = make_folds(graded[graded["role"] == "ttc"], params.split, params.seed)
+        if params.pretrain.from_file:
+            # Eyes are often graded after an encoder has seen them. They cannot test, but can teach.
+            folds = [with_more_training(fold, visits, params.split) for fold in folds]
+        share = params.ttc.train_share
+        folds = [with_less_training(fold, graded, share, params.seed) for fold in folds]
         return cls._checked(params, visits, folds)
 
     @classmethod
@@ -111,8 +120,11 @@ class SplitCohort:
 
     @property
     def tested(self) -> pd.DataFrame:
-        """Every visit of the patients in the folds, ungraded eyes too, and of the test period."""
-        in_folds = self.visits["patient"].isin(self.scans["patient"])
+        """Every visit of the patients in the folds, ungraded eyes too, and of the test period.
+
+        Those with a pretraining role only ever train, and are not among them.
+        """
+        in_folds = self.visits["patient"].isin(self.scans["patient"][self.scans["role"] == "ttc"])
         return self.visits[in_folds | is_later(self.visits, self.params.split)]
 
     @cached_property

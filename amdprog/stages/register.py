@@ -86,7 +86,6 @@ def _roles(study: Study, prepared: pd.DataFrame) -> pd.Series:
     graded = seen & set(prepared.loc[prepared["graded"], "patient"])
     console.print(
         f"{file} learnt from scans of {count(len(seen), 'patient')} of this cohort. "
-        f"That keeps {count(len(graded), 'graded patient')} out of the folds, untested."
+        f"So {count(len(graded), 'graded patient')} will only train the model, and never be tested."
     )
-    # A study that names its own encoder keeps its split. No other need set graded patients aside.
-    return assign_roles(prepared, split, seed, seen=seen, top_up=bool(graded))
+    return assign_roles(prepared, split, seed, seen=seen, top_up=False)

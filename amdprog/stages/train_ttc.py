@@ -70,7 +70,7 @@ def _cohort(study: Study) -> SplitCohort:
     try:
         return SplitCohort.of(study)
     except TooFewEventsError as error:
-        seen = " Patients whom the encoder of pretrain.from learnt from count as pretraining's."
+        seen = " Patients whom the encoder of pretrain.from learnt from cannot be tested."
         raise InputError(
             f"{study.params.data.visits}: {error}{seen if study.reused_file else ''}"
         ) from error

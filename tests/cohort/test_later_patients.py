@@ -59,7 +59,7 @@ def test_a_later_outcome_in_the_training_data_is_caught(tmp_path):
 )
 def test_a_day_with_too_few_events_on_one_side(tmp_path, day, remedy):
     report = cohort(tmp_path, split=SplitParams(folds=2, test_from=day))
-    assert any(f"Set {remedy} split.test_from" in problem.message for problem in report.problems)
+    assert any(f"Set {remedy} split.test_from" in note for note in report.notes)
 
 
 def test_an_eye_s_only_row_is_censored_on_the_day_before(tmp_path):

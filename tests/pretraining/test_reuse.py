@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from amdprog.cohort.splits import assign_roles
+from amdprog.cohort.splits import Fold, assign_roles, with_more_training
 from amdprog.cohort.visits import read_visits
 from amdprog.errors import InputError
 from amdprog.params import Params, SplitParams, TableParams
@@ -34,6 +34,15 @@ def test_one_seen_scan_keeps_its_patient_from_every_test(visits):
         roles = assign_roles(visits, SplitParams(), seed, seen=known, top_up=False)
         assert set(visits["patient"][roles == "ttc"]) == {f"P00{n}" for n in range(1, 8)}
         assert set(visits["patient"][roles == "pretrain-test"]) <= {"P010"}
+
+
+def test_seen_patients_train_every_fold_but_that_of_their_own_site(visits):
+    seen = {"P000", "P002"}
+    roles = assign_roles(visits, SplitParams(), 0, seen=seen, top_up=False)
+    fold = Fold(frozenset({"P005"}), frozenset({"P006"}), frozenset({"P001"}))
+    for by, train in (("patient", {"P000", "P002", "P005"}), ("site", {"P002", "P005"})):
+        larger = with_more_training(fold, visits.assign(role=roles), SplitParams(by=by))
+        assert larger == Fold(train, fold.validation, fold.test)
 
 
 def test_a_tested_site_or_period_must_be_new_to_the_encoder(visits):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 from amdprog.conversion.description import card_facts
 from amdprog.conversion.model import Model
@@ -62,7 +63,7 @@ def test_an_archive_with_no_grades_is_pretrained_on_and_a_copy_is_reused(tmp_pat
     assert "dvc repro --force" in run(study, "amdprog", "check").stdout
 
 
-def test_a_patient_whom_the_encoder_has_seen_is_not_tested(smoke_study, tmp_path, capsys):
+def test_a_patient_whom_the_encoder_has_seen_only_trains(smoke_study, tmp_path, capsys):
     root = copy_study(smoke_study, tmp_path / "study")
     before = set(read_table(root / PREDICTIONS / "model.csv")["patient"])
     visits = read_table(root / PREPARED / "visits.csv")
@@ -73,8 +74,13 @@ def test_a_patient_whom_the_encoder_has_seen_is_not_tested(smoke_study, tmp_path
     replace(own, card=own.card.model_copy(update=changes)).save(root / "encoder.safetensors")
 
     tested = reusing(root, "encoder.safetensors", {}, evaluate)
-    assert tested == before - {leak["patient"]}
-    assert "keeps 1 graded patient out" in " ".join(capsys.readouterr().err.split())
+    graded = set(visits["patient"][visits["graded"]])
+    seen = graded & set(visits["patient"][visits["hash"].isin(changes["scans"])])
+    assert leak["patient"] in seen
+    assert tested == graded - seen
+    splits = read_table(root / PREDICTIONS / "splits.csv").set_index("patient")
+    assert (splits.loc[list(seen)].filter(like="fold_") == "train").all(axis=None)
+    assert f"So {len(seen)} graded patient" in " ".join(capsys.readouterr().err.split())
     methods = " ".join((root / "reports/methods.md").read_text().split())
     for words in ("took 7 steps.", "no further pretraining", "For 1 scan from outside the cohort"):
         assert words in methods
@@ -82,7 +88,7 @@ def test_a_patient_whom_the_encoder_has_seen_is_not_tested(smoke_study, tmp_path
     assert "clinical eyes" in card_facts(card)["Trained on"]
     metrics = json.loads((root / "reports/metrics.json").read_text())
     assert card.trained_on == metrics["trained_on"] == "simulated"
-    assert metrics["scored"]["patients"] == len(tested)
+    assert (metrics["scored"]["patients"], card.patients) == (len(tested), len(graded))
 
 
 @pytest.mark.slow
@@ -106,3 +112,21 @@ def test_an_encoder_from_elsewhere_serves_every_site_and_needs_no_ungraded_patie
     replace(own, card=own.card.model_copy(update={"scans": ["0" * 64]})).save(root / "other")
     stages = evaluate, train_forecast, evaluate_forecast
     assert reusing(root, "other", {"split.by": "site"}, *stages) == set(visits["patient"][graded])
+
+
+@pytest.mark.slow
+def test_a_study_split_by_site_reuses_each_folds_own_encoder(smoke_study, tmp_path):
+    root = copy_study(smoke_study, tmp_path / "study")
+    set_params(root, {"split.by": "site", "split.set_aside": 0.3})
+    for stage in (register, pretrain):
+        stage.run(Study(root, read_params(root / "params.yaml")))
+    reusing(root, (root / PRETRAINED).rename(root / "kept"), {})
+    visits, splits = map(
+        read_table, (root / PREPARED / "visits.csv", root / PREDICTIONS / "splits.csv")
+    )
+    for _, parts in splits.set_index("patient").filter(like="fold_").items():
+        sites = visits["site"].groupby(visits["patient"].map(parts)).agg(set)
+        assert sites["train"] == sites["validation"] != sites["test"]
+    encoders = Model.load(root / MODEL).encoders, Pretrained.load(root / "kept").fold_encoders
+    for ours, theirs in zip(*encoders, strict=True):
+        assert all(map(torch.equal, ours.parameters(), theirs.parameters()))
