@@ -157,7 +157,8 @@ class Card(Architecture):
         else:
             way = ", with the visits table"
         auc = measured.performance.describe()
-        return f"The model's 12-month AUC on {self.trained_on} test eyes{way}: {auc}."
+        tested_on = self.origin.used_on if self.origin else self.trained_on
+        return f"The model's 12-month AUC on {tested_on} test eyes{way}: {auc}."
 
     def _measured_for(self, inputs: Collection[str]) -> PartialPerformance:
         """The measurement with most of these inputs and no others. Of several, the lowest."""

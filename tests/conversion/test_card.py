@@ -2,6 +2,7 @@ import pytest
 
 from amdprog.conversion.card import Card, PartialPerformance, Performance
 from amdprog.conversion.covariates import Covariate
+from amdprog.pretraining.pretrained import Origin
 
 
 def auc(value):
@@ -51,3 +52,8 @@ def test_each_auc_is_quoted_once_with_what_it_lacked():
         "or the fellow eye's state: 0.60 (95% CI 0.50 to 0.70). The model's 12-month AUC on "
         "clinical test eyes, from the scan alone: 0.55 (95% CI 0.45 to 0.65)."
     )
+
+
+def test_the_test_eyes_are_the_studys_own_whatever_a_reused_encoder_learnt_from():
+    reused = {"trained_on": "simulated", "origin": Origin.model_construct(used_on="clinical")}
+    assert "on clinical test eyes" in card_with({}).model_copy(update=reused).describe_forecast([])

@@ -367,7 +367,7 @@ def test_converted_eyes_and_the_dead_are_set_apart_and_not_ranked(report, amdpro
     assert "has died" in printed
 
 
-def test_training_scans_are_marked_and_a_missing_covariate_is_named(report, smoke_study):
+def test_training_scans_are_marked(report, smoke_study):
     card = Model.load(smoke_study / "models/model.safetensors").card
     trained = read_table(smoke_study / "data/predictions/model.csv").iloc[0]
     scan = f"{trained['patient']}-{trained['eye']}-{trained['date']:%Y-%m-%d}.nrrd"
@@ -375,9 +375,14 @@ def test_training_scans_are_marked_and_a_missing_covariate_is_named(report, smok
     assert [item["seen_in_training"] for item in items] == [False, True]
     assert page.count("(trained on)") == page.count("was trained on this scan, so it is") == 1
     assert card.describe_for([items[0]["inputs"]]) in text_of(page)
-    missing = re.search("missing for one scan or more: (.*)", text_of(page))[1]
-    assert card.covariate_names
-    assert all(input_labels(card)[name] in missing for name in card.covariate_names)
+
+
+def test_the_missing_covariates_are_named(amdprog):
+    write_nrrd(Path("a.nrrd"), visit(1, 0))
+    write_nrrd(Path("b.nrrd"), visit(2, 0))
+    model = Path(__file__).parents[1] / "predict/released/format-3.safetensors"
+    amdprog("risk", "a.nrrd", "b.nrrd", "--model", model, "--report=eye.html")
+    assert "missing for one scan or more: age; smoking." in text_of(Path("eye.html").read_text())
 
 
 def test_the_worklist_links_to_patients_pages_only_with_ids_and_spares_an_edited_one(
