@@ -75,12 +75,22 @@ class MapPart:
         answer: `DETECTION` or `FORECAST`.
         weights: (folds, 2): what each of a head's two logits counts in that answer's log odds.
         encoder, image: The odds ratio that the map adds up to, and that of the whole image.
+        unmapped: The image's other inputs.
     """
 
     answer: int
     weights: Floats
     encoder: float
     image: float
+    unmapped: list[InputName]
+
+    @property
+    def of_detection(self) -> bool:
+        return self.answer == DETECTION
+
+    @property
+    def scale(self) -> str:
+        return f"× {MAP_ODDS_RATIO:g} per {MAP_TISSUE_MM3:g} mm³"
 
 
 @dataclass(frozen=True)
@@ -143,6 +153,7 @@ def explain(
         weights[:, [answer]] * np.stack([fold.encoder_weights[answer] for fold in folds]),
         float(np.exp(weights[:, answer] @ [fold.encoder[answer] for fold in folds])),
         float(image[answer]),
+        [name for name in model.card.inputs if name != "encoder" and not from_table(name)],
     )
 
 

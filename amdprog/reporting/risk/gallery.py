@@ -16,7 +16,6 @@ from urllib.parse import quote
 
 import numpy as np
 
-from amdprog.conversion.explanation import MapPart, heat_map
 from amdprog.predict.results import Refusal, Risk, short_names
 from amdprog.predict.same_eye import EyeView, group_by_eye
 from amdprog.preprocessing.named_scan import NamedScan
@@ -33,6 +32,7 @@ from amdprog.retina.prepare import as_horizontal
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from amdprog.conversion.explanation import MapPart
     from amdprog.conversion.model import Model
     from amdprog.predict.assess import Assessment
 
@@ -52,7 +52,7 @@ class Gallery:
     model: "Model"
     selection: Selection
     input_labels: Mapping[str, str]
-    _scored: dict[Scored, tuple[NamedScan, int, MapPart | None]] = field(default_factory=dict)
+    _scored: dict[Scored, tuple[NamedScan, int, "MapPart | None"]] = field(default_factory=dict)
     _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
     _any_simulated: bool = False
@@ -178,9 +178,11 @@ class Gallery:
         risk: Risk,
         prepared: PreparedScan,
         features: "list[Tensor] | None",
-        part: MapPart | None,
+        part: "MapPart | None",
         pictures: int,
     ) -> Details:
+        from amdprog.conversion.explanation import heat_map  # Pages themselves need no torch.
+
         crop, retina = self.model.card.crop, as_horizontal(prepared.retina)
         assert prepared.crop
         viewer = Viewer.of(

@@ -6,8 +6,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from amdprog.conversion.explanation import DETECTION, MAP_ODDS_RATIO, MAP_TISSUE_MM3
-from amdprog.conversion.inputs import from_table
 from amdprog.evaluation.risks import EVENT_WORDS
 from amdprog.predict.results import NO_DETECTION_NOTICE, SIMULATED_NOTICE, Risk, percent, times
 from amdprog.reporting.pages import write_html
@@ -46,9 +44,6 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
         percent=percent,
         times=times,
         bar_share=lambda ratio: min(abs(math.log(ratio, _LONGEST_BAR)), 1),
-        detection=DETECTION,
-        map_scale=(MAP_TISSUE_MM3, MAP_ODDS_RATIO),
-        unmapped=[labels[n] for n in card.inputs if n != "encoder" and not from_table(n)],
         group_order=GROUP_ORDER,
         ranked_month=RANKED_MONTH,
         central=CENTRAL,
