@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -126,10 +127,11 @@ def risk(
 
 def _gallery(batch: "Batch") -> "Gallery":
     from amdprog.conversion.description import input_labels
+    from amdprog.conversion.explanation import heat_map
     from amdprog.reporting.risk.gallery import Gallery
 
     model = batch.assessor.model
-    return Gallery(model, batch.selection, input_labels(model.card))
+    return Gallery(model, batch.selection, input_labels(model.card), partial(heat_map, model))
 
 
 def _write_csv(path: Path, results: "Sequence[Risk | Refusal]", batch: "Batch") -> None:

@@ -203,7 +203,7 @@ def test_every_output_gives_the_same_sources_of_the_forecast(amdprog):
     page = Path("eye.html").read_text()
     assert f'The image</th><td class="number">{image}<' in page
     assert f'Age</th><td class="number">{age}<' in page
-    assert f"of the image's {image}." in page
+    assert f'of the image\'s <span class="whole">{image}<' in page
     assert "Where the image raised the risk" in page
 
 

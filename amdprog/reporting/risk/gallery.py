@@ -4,7 +4,7 @@ import datetime
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from amdprog.evaluation.bootstrap import Floats
 from amdprog.predict.results import Refusal, Risk, short_names
 from amdprog.predict.same_eye import EyeView, group_by_eye
 from amdprog.preprocessing.named_scan import NamedScan
@@ -27,6 +28,7 @@ from amdprog.reporting.risk.page import patient_page_name, write_risk_page
 from amdprog.reporting.risk.ranking import urgency
 from amdprog.reporting.risk.report import Details, FollowedEye, Label, RiskReport, Scored, Unscored
 from amdprog.reporting.risk.viewer import Viewer
+from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import as_horizontal
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class Gallery:
     model: "Model"
     selection: Selection
     input_labels: Mapping[str, str]
+    heat_map: "Callable[[Crop, list[Tensor], MapPart | None], Floats]"
     _scored: dict[Scored, tuple[NamedScan, int, "MapPart | None"]] = field(default_factory=dict)
     _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
@@ -181,15 +184,11 @@ class Gallery:
         part: "MapPart | None",
         pictures: int,
     ) -> Details:
-        from amdprog.conversion.explanation import heat_map  # Pages themselves need no torch.
-
         crop, retina = self.model.card.crop, as_horizontal(prepared.retina)
         assert prepared.crop
         viewer = Viewer.of(
             retina,
-            heat_map(self.model, prepared.crop, features, part)
-            if features
-            else np.zeros(crop.shape),
+            self.heat_map(prepared.crop, features, part) if features else np.zeros(crop.shape),
             crop,
             _SLICES_A_PAGE // min(pictures, MAX_SHOWN),
             risk.neovascular_signs.bscans,
