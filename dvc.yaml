@@ -115,6 +115,7 @@ stages:
       - data/registered/cohort.csv
       - data/registered/visits.csv
       - amdprog/stages/train_forecast.py
+      - amdprog/conversion/covariates.py
       - amdprog/scans
       - amdprog/retina
       - amdprog/preprocessing

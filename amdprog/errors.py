@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from importlib.util import find_spec
+from typing import Literal, Self
 
 
 class InputError(Exception):
@@ -61,3 +62,17 @@ def explain(error: Exception) -> str:
     if isinstance(error, ImportError):
         return f"the library {error.name} could not be loaded. Install amdprog again."
     return f"amdprog failed on this scan with a {type(error).__name__}. Please report this bug."
+
+
+_MODULES = {
+    "cluster": ("distributed",),
+    "rivals": ("monai", "pytorch_metric_learning", "pytorchvideo", "transformers"),
+}
+
+
+def require_extra(extra: Literal["cluster", "rivals"], purpose: str) -> None:
+    if not all(map(find_spec, _MODULES[extra])):
+        raise InputError(
+            f"{purpose} needs amdprog's {extra} extra. "
+            f'In the folder of its source, run: pip install ".[{extra}]"'
+        )

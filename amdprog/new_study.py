@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from ruamel.yaml import YAML
 
+from amdprog.cohort.paths import dvc_problems, linked_folders
 from amdprog.cohort.problems import Problem
 from amdprog.cohort.visits import read_visits
-from amdprog.cohort.watched import dvc_problems, linked_folders
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_text
 from amdprog.params import TableParams

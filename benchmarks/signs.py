@@ -33,9 +33,9 @@ from amdprog.retina.signs import (
 from amdprog.runtime.machine import reuse_freed_memory
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
+from amdprog.simulation.anatomy import Exudation
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
-from amdprog.simulation.lesions import Exudation
 from recipes.graded import list_graded
 from recipes.signs.examples import draw_pools
 from recipes.signs.training import train

@@ -10,7 +10,6 @@ from amdprog.cli import (
     cohort,
     compare,
     doctor,
-    embed,
     evaluate,
     forecast,
     inspect,
@@ -19,7 +18,6 @@ from amdprog.cli import (
     morph,
     risk,
     study,
-    validate,
 )
 from amdprog.cli.terminal import print_in_any_encoding
 from amdprog.errors import InputError
@@ -42,7 +40,7 @@ _add(
     study.init,
     compare.compare,
 )
-_add("A model", model.model, validate.validate, embed.embed, model.upgrade)
+_add("A model", model.model, model.validate, model.embed, model.upgrade)
 _add(
     "Its stages, which dvc repro runs in this order",
     study.simulate,

@@ -202,8 +202,8 @@ def _with_reused_file(report: "CohortReport", study: "Study") -> "CohortReport":
 def _for_dvc(path: Path, report: "CohortReport", study: "Study | None") -> "list[Problem]":
     """For the study's own table: the scans that DVC would not see, and what would stop it."""
     if study and path.resolve() == (study.root / study.params.data.visits).resolve():
+        from amdprog.cohort.paths import dvc_problems
         from amdprog.cohort.problems import Problem
-        from amdprog.cohort.watched import dvc_problems
         from amdprog.preprocessing.study_data import with_relative_paths
 
         try:

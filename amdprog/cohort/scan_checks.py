@@ -14,9 +14,9 @@ from amdprog.cohort.problems import Findings, setting
 from amdprog.errors import InputError
 from amdprog.params import TableParams
 from amdprog.progress import progress
+from amdprog.scans.geometry import spacing_in
 from amdprog.scans.read import content_hash, read_header, read_scan, scan_files
 from amdprog.scans.scan import Header
-from amdprog.scans.spacing import spacing_in
 from amdprog.tables import Row, rows_of
 
 _SAMPLE_BYTES = 4096

@@ -45,7 +45,7 @@ from amdprog.cohort.sheet import (
 )
 from amdprog.errors import InputError
 from amdprog.params import Event, TableParams
-from amdprog.scans.spacing import SPACING_COLUMNS
+from amdprog.scans.geometry import SPACING_COLUMNS
 from amdprog.tables import COVARIATE
 
 _NUMBERS = {

@@ -262,7 +262,7 @@ def _fold_weights(curves: Floats, average: Floats) -> Floats:
     own, dry = _log_odds(curves), 1 - curves[:, 0]
     shares = np.column_stack([np.full(len(dry), 1 / len(dry)), dry / dry.sum()])
     ends = (logit((shares * expit(x)).sum(axis=0)) for x in (average, own))
-    return shares * _secant(average, own) / _secant(*ends)
+    return np.asarray(shares * _secant(average, own) / _secant(*ends))
 
 
 def _secant(start: Floats, end: Floats) -> Floats:
@@ -274,7 +274,9 @@ def _secant(start: Floats, end: Floats) -> Floats:
 def _ensemble(model: Model, curves: Floats) -> Floats:
     """The model's two log odds, from the folds' curves (folds, 2)."""
     shift, log_slope = model.recalibration.shift, model.recalibration.log_slope
-    return _array(shift) + np.exp(_array(log_slope)) * _log_odds(curves.mean(0, keepdims=True))[0]
+    return np.asarray(
+        _array(shift) + np.exp(_array(log_slope)) * _log_odds(curves.mean(0, keepdims=True))[0]
+    )
 
 
 def _log_odds(curves: Floats) -> Floats:

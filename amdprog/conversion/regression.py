@@ -123,12 +123,13 @@ def fit_in_blocks(
     if len(blocks) == 1:
         return fit_regression(regression, vectors, train, settings)
     parts, expected = [*map(SurvivalRegression, blocks)], [0] * (len(blocks) - 1) + [1]
-    each = zip(parts, vectors.split([*blocks], dim=2), strict=True)
+    each = zip(parts, torch.split(vectors, [*blocks], dim=2), strict=True)
     logits = torch.cat([fit_regression(part, x, train, settings) for part, x in each], dim=1)
     joined = fit_on_logits(logits, train, torch.ones(len(parts), 2, dtype=torch.bool), expected)
     regression.mean = torch.cat([part.mean for part in parts])
     regression.scale = torch.cat([part.scale for part in parts])
-    regression.weight.copy_(joined.weight @ torch.block_diag(*(part.weight for part in parts)))
+    weights = zip(joined.weight.chunk(len(parts), dim=1), parts, strict=True)
+    regression.weight.copy_(torch.cat([outer @ part.weight for outer, part in weights], dim=1))
     regression.bias.copy_(joined.logits(torch.cat([part.bias for part in parts])))
     regression.log_slope.copy_(joined.log_slope)
     return joined.logits(logits)

@@ -8,7 +8,13 @@ import pandas as pd
 
 from amdprog.cohort.sheet import KEYS
 from amdprog.evaluation.bootstrap import Resamples
-from amdprog.evaluation.cohort_tables import characteristics_table, flow_table, sizes
+from amdprog.evaluation.cohort_tables import (
+    characteristics_table,
+    flow_table,
+    sizes,
+    subgroup_table,
+    with_neutral_labels,
+)
 from amdprog.evaluation.comparisons import baseline_metrics, input_metrics, input_table
 from amdprog.evaluation.curves import calibration_table, decision_table, roc_table
 from amdprog.evaluation.enrichment import enrichment_table
@@ -27,7 +33,6 @@ from amdprog.evaluation.metrics import (
 from amdprog.evaluation.predictions import MismatchError, with_outcomes
 from amdprog.evaluation.risks import HEADLINE_MONTHS, forecast, risk_group
 from amdprog.evaluation.small_groups import Table, has_rare_outcome, public_metrics
-from amdprog.evaluation.subgroups import subgroup_table, with_neutral_labels
 from amdprog.evaluation.survival import first_unconverted, incidence_table, log_rank, survival_table
 from amdprog.evaluation.tasks import (
     SITE_AND_SCANNER,

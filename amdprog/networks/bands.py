@@ -86,7 +86,7 @@ class BandNetwork(nn.Module):
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             x = _normalised(convolution(x), norm, learning).relu()
             pooled.append(F.adaptive_avg_pool2d(x, (BANDS, grid[1])))
-        bands = torch.cat(pooled, dim=1).unflatten(0, (len(bscans), grid[0], -1))
+        bands = torch.unflatten(torch.cat(pooled, dim=1), 0, (len(bscans), grid[0], -1))
         return bands.mean(dim=2).permute(0, 2, 3, 1, 4).contiguous()
 
 

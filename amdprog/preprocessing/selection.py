@@ -12,11 +12,11 @@ from typing import Any
 from amdprog.errors import InputError, explain
 from amdprog.params import Event, TableParams
 from amdprog.preprocessing.named_scan import NamedScan, TableRow, rasters_in
+from amdprog.scans.geometry import spacing_in
 from amdprog.scans.memory import scan_from
 from amdprog.scans.read import AnyPath, AnySpacing, as_eye, as_path, as_spacing, find_scans, survey
 from amdprog.scans.scan import Eye, Header, Spacing
 from amdprog.scans.source import PassedOver
-from amdprog.scans.spacing import spacing_in
 from amdprog.study import Study, enclosing_root
 from amdprog.tables import COVARIATE, Row, rows_of
 

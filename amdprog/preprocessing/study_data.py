@@ -21,8 +21,8 @@ from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.prepare import as_horizontal
+from amdprog.scans.geometry import SPACING_COLUMNS, spacing_in
 from amdprog.scans.scan import known_make, make_of
-from amdprog.scans.spacing import SPACING_COLUMNS, spacing_in
 from amdprog.study import PARAMS, PREPARED, PRETRAINING_COHORT, Study
 from amdprog.tables import Row, read_table
 

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 
-from amdprog.errors import InputError
-from amdprog.extras import require_extra
+from amdprog.errors import InputError, require_extra
 from amdprog.progress import console, progress
 from amdprog.runtime.keys import code_digest
 

@@ -23,9 +23,9 @@ from amdprog.scans.axes import as_acquired
 from amdprog.scans.display import as_displayed
 from amdprog.scans.find import Finder, Found
 from amdprog.scans.formats import FORMATS
+from amdprog.scans.geometry import choose_spacing
 from amdprog.scans.scan import Eye, Header, Scan, Spacing
 from amdprog.scans.source import PassedOver, Source, damaged, parse_eye
-from amdprog.scans.spacing import choose_spacing
 
 AnyPath = str | os.PathLike[str]
 AnySpacing = Spacing | Sequence[float | None] | NDArray[Any]

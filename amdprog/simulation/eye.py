@@ -8,8 +8,7 @@ from scipy.special import expit
 
 from amdprog.params import Event
 from amdprog.scans.scan import Eye
-from amdprog.simulation.anatomy import Anatomy, Array
-from amdprog.simulation.lesions import Atrophy, Drusen, Exudation, Foci, Signs
+from amdprog.simulation.anatomy import Anatomy, Array, Atrophy, Drusen, Exudation, Foci, Signs
 
 MONTHS = np.arange(0.0, 161.0)
 """The grid on which the hazard is integrated."""

@@ -16,9 +16,9 @@ from amdprog.evaluation.risks import EVENT_WORDS
 from amdprog.files import remove
 from amdprog.params import Event, Params
 from amdprog.progress import console
+from amdprog.reporting.results.charts import examples
 from amdprog.reporting.results.comparison import read_comparison
 from amdprog.reporting.results.report import FILES, Report, Training, results_folder
-from amdprog.reporting.results.saliency import examples
 from amdprog.reporting.results.verdicts import BASELINES, reversed_predictions
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, REPORTS, SIMULATED, Study
 from amdprog.tables import read_table

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from amdprog.cohort.checks import load_cohort
+from amdprog.cohort.paths import dvc_problems
 from amdprog.cohort.problems import count
 from amdprog.cohort.sheet import KEYS
-from amdprog.cohort.watched import dvc_problems
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
 from amdprog.preprocessing.named_scan import NamedScan

@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from amdprog.retina.image import ScaledImage, at_ascans
-from amdprog.retina.layer_network import COLUMN_UM, ROW_UM
-from amdprog.retina.layers import NAMES
+from amdprog.retina.layers import COLUMN_UM, NAMES, ROW_UM
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, SCANNERS, Protocol, acquire

@@ -6,7 +6,7 @@ network must rely on the order of the bands.
 
 import numpy as np
 
-from amdprog.retina.layer_network import ROW_UM
+from amdprog.retina.layers import ROW_UM
 from recipes.layers.bscans import STEP_UM, BScan
 from recipes.layers.chance import BLOBS, MOTTLE, log_uniform, ramp, texture, wave
 

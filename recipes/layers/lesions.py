@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from amdprog.retina.layer_network import ROW_UM
+from amdprog.retina.layers import ROW_UM
 from recipes.layers.bscans import BScan
 from recipes.layers.chance import BLOBS, MOTTLE, STREAKS, log_uniform, mound, ramp, texture, wave
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from amdprog.retina.layer_network import ROWS_PER_CELL
+from amdprog.retina.layers import ROWS_PER_CELL
 
 WIDTHS = (16, 24, 40, 64)
 

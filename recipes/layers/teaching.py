@@ -4,8 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from amdprog.retina.image import ScaledImage, at_ascans
-from amdprog.retina.layer_network import Network
-from amdprog.retina.layers import second_estimate, segment
+from amdprog.retina.layers import Network, second_estimate, segment
 from amdprog.scans.scan import Scan
 from recipes.layers.bscans import HEALTHY_GAP_UM, BScan, labelled
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from amdprog.retina.layer_network import ROW_UM, ROWS_PER_CELL
+from amdprog.retina.layers import ROW_UM, ROWS_PER_CELL
 from recipes.layers.bscans import BScan
 from recipes.layers.network import Network
 from recipes.layers.views import view

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from amdprog.retina.layer_network import ROW_UM, normalised
+from amdprog.retina.layers import ROW_UM, normalised
 from recipes.layers.bscans import STEP_UM, BScan
 from recipes.layers.chance import GRAIN, MOTTLE, log_uniform, ramp, texture, wave
 from recipes.layers.lesions import LESIONS, read

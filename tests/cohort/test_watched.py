@@ -5,8 +5,8 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
+from amdprog.cohort.paths import dvc_problems
 from amdprog.cohort.visits import read_visits
-from amdprog.cohort.watched import dvc_problems
 from amdprog.new_study import create_study
 from amdprog.params import TableParams
 from amdprog.study import Study, read_params

@@ -17,9 +17,9 @@ from amdprog.params import CropParams
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import prepare_scan
 from amdprog.retina.shipped import WEIGHTS
+from amdprog.simulation.anatomy import Atrophy
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, DEEP, SHARP, acquire
-from amdprog.simulation.lesions import Atrophy
 
 DESIGN = InputSettings(CropParams(bscans=8, rows=64, ascans=64))
 EYE = draw_eye(np.random.default_rng(4), severity=1.5)

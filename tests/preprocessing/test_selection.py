@@ -32,7 +32,8 @@ def e2e(name, *scans):
 
 def test_each_volume_of_a_file_gets_the_numbers_that_it_gets_alone(risk):
     both = e2e("both.e2e", RIGHT, LINE, LEFT)
-    outcome = risk(both, both, "--json", "--csv", "risks.csv", "--report", "eyes.html")
+    outcome = risk(both, both, "--json", "--csv", "risks.csv")
+    risk(both, "--ids", "--report", "eyes.html")
     right, left = items = json.loads(outcome.out)
     assert not outcome.failed
     assert [(item["series"], item["eye"]) for item in items] == [("1", "OD"), ("3", "OS")]

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from amdprog.reporting.results.saliency import examples
+from amdprog.reporting.results.charts import examples
 from amdprog.stages.evaluate import run
 from tests.evaluation.cohorts import make_study, write_card
 from tests.reporting.browser import open_page

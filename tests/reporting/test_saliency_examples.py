@@ -1,6 +1,6 @@
 import numpy as np
 
-from amdprog.reporting.results.saliency import examples
+from amdprog.reporting.results.charts import examples
 
 
 def test_the_most_salient_bscan_is_coloured_where_the_saliency_is():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from amdprog.retina.image import ScaledImage
-from amdprog.retina.layer_network import Evidence, trace
+from amdprog.retina.layers import Evidence, trace
 
 CELLS = np.arange(60, dtype=np.float32)[:, None]
 # The eye moves in depth between the five B-scans.

@@ -14,9 +14,9 @@ from amdprog.retina.signs import (
     rescale,
 )
 from amdprog.scans.scan import Scan, Spacing
+from amdprog.simulation.anatomy import Exudation
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
-from amdprog.simulation.lesions import Exudation
 
 SPECTRALIS = Spacing(3.87, 11.4, 120.0)
 

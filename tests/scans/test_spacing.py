@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from amdprog.errors import InputError
+from amdprog.scans.geometry import spacing_in
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Spacing
-from amdprog.scans.spacing import spacing_in
 from tests.scans.samples import patch, sample_scan, steps
 from tests.scans.writers import WRITERS, write_e2e, write_folder, write_nrrd, write_vol
 

@@ -5,10 +5,10 @@ import pytest
 from scipy.stats import kstest
 
 from amdprog.params import DAYS_PER_MONTH, SimulateParams
+from amdprog.simulation.anatomy import Exudation, dome
 from amdprog.simulation.clinic import enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
-from amdprog.simulation.lesions import Exudation, dome
 
 
 @pytest.mark.parametrize("event", ["nAMD", "GA", "late"])

@@ -23,8 +23,8 @@ from amdprog.retina.layer_sources import save_layers
 from amdprog.retina.layers import Layers
 from amdprog.retina.signs import find_signs
 from amdprog.runtime import work
+from amdprog.scans.geometry import SPACING_COLUMNS
 from amdprog.scans.read import content_hash, read_scan
-from amdprog.scans.spacing import SPACING_COLUMNS
 from amdprog.scans.write import write_nrrd
 from amdprog.stages import preprocess
 from amdprog.study import EXCLUSIONS, PREPARED, WORK

@@ -25,7 +25,7 @@ from amdprog.reporting import wording
 from amdprog.reporting.drawing import FIGURE_SUFFIXES, Chart
 from amdprog.reporting.pages import render, write_html
 from amdprog.reporting.results import charts, verdicts
-from amdprog.reporting.results.saliency import SaliencyExample, saliency_figure
+from amdprog.reporting.results.charts import SaliencyExample, saliency_figure
 from amdprog.reporting.results.terminal import print_summary
 from amdprog.study import PARAMS, REPORTS
 from amdprog.tables import write_table
