@@ -37,13 +37,13 @@ def write_inputs(folder):
     write_vol(folder / "scan.vol", replace(scan, date=date(2024, 1, 1)))
     card = Card(
         trained_on="simulated",
+        method=params.pretrain.method,
         **{name: getattr(params, name) for name in ("crop", "network", "ttc")},
         **dict.fromkeys(("patients", "eyes", "scans"), 0),
         folds=params.split.folds,
         group_cuts=params.groups.survival,
         performance=Performance(auc_12m=None, low=None, high=None),
-        inputs={"encoder": 2, "profile": 5 * params.crop.rows, "measurements": 3}
-        | {"rpe_profile": 175, "biomarkers": 10, "signs": 130},
+        inputs={"encoder": 2, "biomarkers": 10, "signs": 130, "measurements": 3},
         has_untrained=True,
         detection_learnt=True,
         provenance=Provenance(scans=[], scanners=[], ranges={}, dry_thickness_um=(0, 1000)),
