@@ -54,7 +54,7 @@ def test_a_cohort_without_conversions_gives_reasons_and_no_figures(tmp_path):
         text = page.inner_text("body")
         assert page.locator(".card .value").all_inner_texts() == ["not estimable"] * 5
     assert "no eye is known to convert within 12 months" in text
-    assert "Morph-SSL cannot be compared with" in text
+    assert "Morph-SSL with matching cannot be compared with" in text
     assert not re.search(r"\b(nan|None|inf)\b", text)
 
 
@@ -65,10 +65,12 @@ def test_the_methods_follow_the_settings_that_trained_the_model(tmp_path):
     run(study)
     with open_page(tmp_path / "reports/index.html") as page:
         methods, text = page.inner_text("#methods-text"), page.inner_text("body")
-    for phrase in ("3-fold", "8 B-scans", "3,500 steps", "from random weights", "0.33 and 0.67"):
+    for phrase in ("3-fold", "8 B-scans", "3,500 steps", "from random weights", "0.33 to 0.67"):
         assert phrase in methods
     assert "pretrained" not in methods
-    assert not re.search("[Ss]imulated|true hazard|Morph-SSL (beats|does not)", text)
+    assert not re.search(
+        "[Ss]imulated|true hazard|Morph-SSL( with matching)? (beats|does not)", text
+    )
 
 
 def test_the_methods_tell_a_reused_encoders_scans_from_the_cohorts(tmp_path):
