@@ -10,20 +10,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from amdprog.cohort.cells import UNKNOWN
 from amdprog.cohort.keys import look_alike_key, patient_key
+from amdprog.cohort.pairs import visit_pairs
 from amdprog.cohort.problems import setting
 from amdprog.errors import InputError
 from amdprog.params import DAYS_PER_MONTH, SplitParams
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 PRETRAIN_ROLES = ("pretrain-test", "pretrain-validation", "pretrain-train")
 PAIR_GAP_MONTHS = 24
@@ -371,14 +367,3 @@ def _require_events(converters: int, others: int, settings: SplitParams) -> None
             f"{needed} who do not, and {where} there are {converters} and {others}. "
             f"{remedy}{fewer if min(converters, others) >= 3 else ''}."
         )
-
-
-def visit_pairs(visits: "DataFrame", max_gap_months: float) -> NDArray[np.int64]:
-    """Positions (pair, earlier and later) of every two visits of one eye within the gap."""
-    days = visits["date"].to_numpy("datetime64[D]").astype(np.int64)
-    pairs = [np.empty((0, 2), np.int64)]
-    for positions in visits.groupby(["patient", "eye"]).indices.values():
-        in_order = positions[np.argsort(days[positions], kind="stable")]
-        gap_months = (days[in_order] - days[in_order, None]) / DAYS_PER_MONTH
-        pairs.append(in_order[np.argwhere((gap_months > 0) & (gap_months <= max_gap_months))])
-    return np.concatenate(pairs)

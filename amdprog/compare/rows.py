@@ -19,7 +19,7 @@ _ABLATIONS: dict[str, tuple[str, Mapping[str, object]]] = {
     "multilabel": ("Multi-label head", {"ttc.head": "multilabel"}),
     "separate-slope": ("Separately predicted a", {"ttc.slope": "separate"}),
 }
-_PRETRAINING = [method for method in METHODS if method not in (*ZOO_FILES, "hub")]
+_PRETRAINING = [method for method in METHODS if method not in (*ZOO_FILES, "hub", "morph_match")]
 _MODES = {"frozen": "frozen", "finetune": "fine-tuned"}
 _WITH_UNTRAINED = {"ttc.untrained_rival": True}
 _SEEDS = 3
@@ -70,8 +70,8 @@ def _pretrained(method: MethodName, mode: str, *, third: bool = False) -> Setup:
 def _table_1() -> Iterator[ComparisonRow]:
     frozen = _pretrained("morph", "frozen")
 
-    def row(label: str, setup: Setup, part: str) -> ComparisonRow:
-        return ComparisonRow("table-1", "", label, setup, frozen, frozenset({"table-1", part}))
+    def row(label: str, setup: Setup, part: str, reference: Setup = frozen) -> ComparisonRow:
+        return ComparisonRow("table-1", "", label, setup, reference, frozenset({"table-1", part}))
 
     yield row("Random start", Setup("random-start", mode="scratch"), "starts")
     for mode, words in _MODES.items():
@@ -80,8 +80,12 @@ def _table_1() -> Iterator[ComparisonRow]:
         yield row(label, Setup(name, changes=changes), "ablations")
     for method in ZOO_FILES:
         yield row(METHODS[method].label, Setup(method, method, "finetune"), "video")
+    survival = Setup("survival-head", changes={"ttc.head": "survival"})
+    yield row("Morph-SSL, survival head", survival, "starts")
     default = Setup("default", "morph_match", changes={"ttc.head": "survival", **_WITH_UNTRAINED})
-    yield row("amdprog's default: Morph-SSL with matching, survival head", default, "starts")
+    yield row(
+        "amdprog's default: Morph-SSL with matching, survival head", default, "starts", survival
+    )
 
 
 def _table_2() -> Iterator[ComparisonRow]:

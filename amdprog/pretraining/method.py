@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.utils.data import default_collate
 
-from amdprog.cohort.splits import visit_pairs
+from amdprog.cohort.pairs import visit_pairs
 from amdprog.errors import InputError, require_extra
 from amdprog.networks.encoder import Pooling, Shape
 from amdprog.params import (

@@ -7,13 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amdprog.cohort.splits import (
-    PRETRAIN_ROLES,
-    assign_roles,
-    make_folds,
-    roles_in_folds,
-    visit_pairs,
-)
+from amdprog.cohort.pairs import visit_pairs
+from amdprog.cohort.splits import PRETRAIN_ROLES, assign_roles, make_folds, roles_in_folds
 from amdprog.errors import InputError
 from amdprog.params import SplitParams
 

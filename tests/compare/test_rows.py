@@ -15,8 +15,8 @@ def names(chosen):
 
 def test_the_sets_hold_the_papers_rows_and_ours():
     assert {name for row in ROWS for name in row.sets} == set(Set)
-    assert [len(names(table)) for table in ("table-1", "table-2", "seeds")] == [9 + 1, 10 * 2, 6]
-    assert len({*names("table-1"), *names("table-2")}) == 28
+    assert [len(names(table)) for table in ("table-1", "table-2", "seeds")] == [9 + 2, 10 * 2, 6]
+    assert len({*names("table-1"), *names("table-2")}) == 29
     assert sorted(names("starts") + names("ablations") + names("video")) == sorted(names("table-1"))
     assert {row.setup.changes.get("seed", 4) for row in ROWS} == {4, 5, 6}
 

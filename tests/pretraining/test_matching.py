@@ -78,7 +78,7 @@ def test_the_heads_evidence_adds_up_to_its_logits():
         features = JoinedEncoder(network)(crops)
         head = SurvivalHead(joined_shape(CROP, network), BANDS.features)
         head.regression.weight.normal_()
-        total = head.evidence(features).sum(dim=(2, 3, 4))
+        total = head.evidence(features).mean(dim=(2, 3, 4))
         assert total.numpy() == pytest.approx(head.logits(features).numpy(), abs=1e-3)
 
 

@@ -18,7 +18,10 @@ from amdprog.tables import write_table
 
 FORMAT_VERSION = 1
 _TITLES = {
-    "table-1": ("Table I: ablations and video networks", "frozen Morph-SSL"),
+    "table-1": (
+        "Table I: ablations and video networks",
+        "frozen Morph-SSL; for amdprog's default, Morph-SSL with the survival head",
+    ),
     "table-2": ("Table II: ways to pretrain", "Morph-SSL in the same set-up"),
     "seeds": ("Pretrained against untrained, over seeds", "Morph-SSL with the same seed"),
     "hub": ("A published encoder, as the survival head's only input", "Morph-SSL"),
