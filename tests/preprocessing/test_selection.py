@@ -51,7 +51,8 @@ def test_each_volume_of_a_file_gets_the_numbers_that_it_gets_alone(risk):
     ranked = sorted(items, key=lambda item: (item["risk_group"][:3] != "may", -item["curve"][-1]))
     for item, section in zip(ranked, sections, strict=True):
         name, anchor = f"both.e2e, series {item['series']}", re.search(r"scan-\d", section)[0]
-        assert f'<a href="#{anchor}">{name}</a>' in overview
+        (row,) = (row for row in overview.split("<tr") if f'<a href="#{anchor}">' in row)
+        assert name in row
         assert name in section
         assert f"({item['eye']})" in section
         chance = percent(item["probability"]["12"]).replace("<", "&lt;")
