@@ -11,7 +11,7 @@ from amdprog.study import MODEL
 def test_the_card_says_what_the_model_is_and_holds_no_hashes(smoke_study, amdprog):
     card = Model.load(smoke_study / MODEL).card
     text = " ".join(amdprog("model", smoke_study / MODEL).out.replace("│", "").split())
-    for words in ("simulated eyes", "neovascular AMD", "6, 12, 18 months", "Depth profile"):
+    for words in ("simulated eyes", "neovascular AMD", "6, 12, 18 months", "Biomarker scores"):
         assert words in text
     assert f"{card.performance.auc_12m:.2f}" in text
     printed = amdprog("model", smoke_study / MODEL, "--json").out

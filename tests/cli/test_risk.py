@@ -261,11 +261,11 @@ def test_a_clinical_model_declines_where_a_simulated_one_warns(model, scans, tmp
 
 @pytest.mark.parametrize("p_0", [0.01, 0.9])
 def test_signs_are_never_shown_beside_a_reassuring_number(amdprog, model, scans, monkeypatch, p_0):
-    def curves(self, known, features, months):
+    def ensemble(self, fold_curves, months):
         p = 1 - (1 - p_0) * 0.99**months
         return p, p[None]
 
-    monkeypatch.setattr(Model, "curves", curves)
+    monkeypatch.setattr(Model, "ensemble", ensemble)
     monkeypatch.setattr(prepare, "find_signs", lambda *_: NeovascularSigns(0.9, True, (3, 4, 5)))
     path = altered(model, Path("m").absolute(), detection_learnt=True)
     command = "risk", scans[0], "--model", path

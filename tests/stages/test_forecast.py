@@ -107,9 +107,9 @@ def test_short_follow_up_is_not_estimable_and_the_rest_goes_on(amdprog, study, m
 def test_another_method_keeps_the_forecast_and_says_why_there_is_no_morph(
     amdprog, smoke_study, study, monkeypatch
 ):
-    card, morph = load_morph(study / PRETRAINED)
+    card, _ = load_morph(study / PRETRAINED)
     card = card.model_copy(update={"method": "interval"})
-    Pretrained(card, EncoderOnly(morph.encoder)).save(study / PRETRAINED)
+    Pretrained(card, EncoderOnly(card.new_encoder())).save(study / PRETRAINED)
     monkeypatch.chdir(study)
     reason = "pretrain.method is interval, which has no decoder"
     assert reason in amdprog("evaluate-forecast").err
