@@ -118,8 +118,8 @@ ttc:  # the time-to-conversion head
   untrained_rival: true  # also fit the head on an encoder with random weights, as a baseline
   views: 2  # of each scan, for a frozen encoder: one plain and the rest augmented
   # For the survival head. Cross-validation weighs its inputs, and scales each prior.
-  inputs:  # the last two need a visits table; there are also profile and rpe_profile
-    [encoder, biomarkers, signs, measurements, change, clinical]
+  inputs:  # the last two need a visits table; there is also profile
+    [encoder, rpe_profile, biomarkers, signs, measurements, change, clinical]
   detection_prior: 16.0  # the prior SD of the weights for p(0); a smaller one regularises more
   forecast_prior: 2.0  # the same for the forecast
   # For the paper and multilabel heads.

@@ -43,7 +43,7 @@ def write_inputs(folder):
         folds=params.split.folds,
         group_cuts=params.groups.survival,
         performance=Performance(auc_12m=None, low=None, high=None),
-        inputs={"encoder": 2, "biomarkers": 10, "signs": 130, "measurements": 3},
+        inputs={"encoder": 2, "rpe_profile": 175, "biomarkers": 10, "signs": 130, "measurements": 3},
         has_untrained=True,
         detection_learnt=True,
         provenance=Provenance(scans=[], scanners=[], ranges={}, dry_thickness_um=(0, 1000)),

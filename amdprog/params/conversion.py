@@ -45,6 +45,7 @@ class TtcParams(Schedule):
     encoder: Literal["frozen", "finetune", "scratch"] = "frozen"
     inputs: tuple[InputName, ...] = (
         "encoder",
+        "rpe_profile",
         "biomarkers",
         "signs",
         "measurements",

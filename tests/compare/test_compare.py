@@ -59,8 +59,12 @@ def test_a_comparison_on_scans_kept_elsewhere_survives_an_interruption(smoke_stu
     assert "morph-frozen" not in run(study, *command).stderr
     names = experiments(study)
     assert len(names) == 5
-    for name in names.values():
-        assert stages_run(run(study, "dvc", "queue", "logs", name)) == ["train-ttc", "evaluate"]
+    for setup, name in names.items():
+        # The study has the default encoder, so the first row pretrains the paper's for them all.
+        expected = ["train-ttc", "evaluate"]
+        if setup == "morph-frozen":
+            expected = ["pretrain", *expected, "evaluate-forecast"]
+        assert stages_run(run(study, "dvc", "queue", "logs", name)) == expected
     shown = run(study, "dvc", "exp", "show", "--only-changed", "--md").stdout
     assert all(word in shown for word in (*names.values(), "ttc.slope_penalty", "auc_12m"))
 

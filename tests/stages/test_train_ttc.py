@@ -222,7 +222,7 @@ def test_a_covariate_that_holds_the_signal_is_used_where_a_table_gives_it(
         eye[[*KEYS, "scan"]].assign(Gene=gene).to_csv("v.csv", index=False)
         outcome = amdprog("risk", "--visits=v.csv", "--json", "--model", study.root / MODEL)
         found[gene] = json.loads(outcome.out)
-    image = ["encoder", "biomarkers", "signs", "measurements"]
+    image = ["encoder", "rpe_profile", "biomarkers", "signs", "measurements"]
     assert [item["inputs"] for item in found[""]] == [image, [*image, "change"]]
     risky, plain = found["risk"][0], found["plain"][0]
     assert risky["inputs"] == [*image, "gene"]
