@@ -51,8 +51,7 @@ class View(NamedTuple):
             )
         volume, mask = cls.of(crop.volume, crop.mask)
         rows = torch.arange(height := volume.shape[2])[:, None]
-        margin = (height - settings.rows) // 2
-        bm = margin + settings.rows - 0.5 - settings.below_bm_um / settings.voxel_um()[1]
+        bm = (height - settings.rows) // 2 + settings.bm_row
         below = rows - torch.tensor(crop.rpe)[:, None], (rows - bm).expand_as(volume[0])
         return cls(torch.stack([volume[0], *below]), mask)
 

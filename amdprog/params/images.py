@@ -31,6 +31,11 @@ class CropParams(Section):
         return tuple(um / count for um, count in zip(sides_um, shape or self.shape, strict=True))
 
     @property
+    def bm_row(self) -> float:
+        """Where Bruch's membrane lies in the plain crop."""
+        return self.rows - 0.5 - self.below_bm_um / self.voxel_um()[1]
+
+    @property
     def stored_shape(self) -> tuple[int, int, int]:
         """The crop plus the margin that random translations draw on."""
         bscans, rows, ascans = (round(size * (1 + self.margin)) for size in self.shape)

@@ -51,7 +51,7 @@ class OuterRetina:
         sizes = np.maximum(np.rint([1, ROW_UM / row_um, COLUMN_UM / column_um]), 1).astype(int)
         grey = ndimage.uniform_filter(settings.grey(crop), sizes)[..., :: sizes[2]]
         rpe = crop.rpe[:, None, :: sizes[2]].astype(float)
-        bm = np.full_like(rpe, box.rows - 0.5 - box.below_bm_um / row_um)
+        bm = np.full_like(rpe, box.bm_row)
 
         def at(rows: Floats) -> Floats:
             places = np.indices(rows.shape, float)
