@@ -57,7 +57,9 @@ def _analyse(scan: Scan, layers_file: Path | None) -> Retina:
         bridged, bridged_layers = bridge(scan, layers, lost)
         # What the network made of a lost B-scan means nothing.
         intact = ~lost[:, None]
-        found = Segmentation(bridged_layers, found.disc * intact, found.inverted * intact)
+        found = replace(
+            found, layers=bridged_layers, disc=found.disc * intact, inverted=found.inverted * intact
+        )
         levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found)
         if not gap_fault(scan, lost, fovea):
             scan, layers = bridged, bridged_layers
