@@ -42,6 +42,7 @@ class NamedScan:
         patient: From a table, or from the header if the user asked for IDs.
         volume: A scan that is already in memory. `path` is then only its name.
         error: Why it must not be read, as when its header contradicts its row.
+        kept: The hashes of the refused scans that a grader keeps. This scan may be among them.
     """
 
     path: Path
@@ -54,6 +55,7 @@ class NamedScan:
     row: TableRow | None = field(default=None, repr=False)
     volume: Scan | None = field(default=None, repr=False, compare=False)
     error: InputError | None = None
+    kept: tuple[str, ...] = field(default=(), compare=False)
     folder: Path = field(default_factory=Path.cwd, repr=False)
 
     @property
@@ -99,11 +101,14 @@ class NamedScan:
         except Exception:  # Reading it fails too, and gives the reason.
             return {}
 
+    def is_kept(self) -> bool:
+        return bool(self.kept and set(self.kept) & set(self.possible_hashes().values()))
+
     def identity(self, scan_hash: str) -> str:
         """A name for all that decides what is read, wherever the files lie."""
         spacing = self.spacing and astuple(self.spacing)
         layers = self.full_layers_path and content_hash(self.full_layers_path)
-        return digest(scan_hash, self.eye, self.series, spacing, layers)
+        return digest(scan_hash, self.eye, self.series, spacing, layers, scan_hash in self.kept)
 
 
 def scan_name(path: str, series: str | None) -> str:

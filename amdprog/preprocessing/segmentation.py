@@ -58,7 +58,8 @@ class StoredSegmentation:
         """What `analyse` gave for this scan, with dim B-scans and short blinks mended again."""
         if self.brightening is not None:
             scan = brighten(scan, self.brightening)
-        if self.lost.any() and not gap_fault(scan, self.lost, self.findings.fovea):
+        fovea, quality = self.findings.fovea, self.findings.quality
+        if self.lost.any() and (quality.kept or not gap_fault(scan, self.lost, fovea)):
             scan, _ = bridge(scan, self.layers, self.lost)
         return Retina(
             scan, self.layers, lost=self.lost, brightening=self.brightening, **vars(self.findings)

@@ -28,7 +28,7 @@ from amdprog.tables import Row, read_table
 
 _SCAN_COLUMNS = (
     *("status", "reason", "notes", "simulated", "scanner", "make", *SPACING_COLUMNS),
-    *("quality_score", "weakest_check", "neovascular_signs", "neovascular_signs_score"),
+    *("kept", "quality_score", "weakest_check", "neovascular_signs", "neovascular_signs_score"),
     *(field.name for field in fields(Measurements)),
 )
 
@@ -46,6 +46,7 @@ def named_in(visit: Row, settings: TableParams, folder: Path) -> NamedScan:
         spacing=spacing_in(given, overrules=settings.overrule_spacing),
         eye=visit["eye"],
         layers_file=Path(visit["layers"]) if visit["layers"] else None,
+        kept=(visit["hash"],) if visit.get("kept") else (),
         folder=folder,
     )
 
@@ -79,6 +80,7 @@ def cells_of(prepared: PreparedScan) -> Row:
         "scanner": scan.scanner,
         "make": make_of(scan),
         "notes": "; ".join(retina.quality.notes) or None,
+        "kept": retina.quality.kept,
         "quality_score": retina.quality.score,
         "weakest_check": retina.quality.weakest_check,
         "neovascular_signs": signs and signs.flagged,
@@ -96,6 +98,7 @@ def with_cells(visits: pd.DataFrame, cells: pd.DataFrame, settings: TableParams)
         **{f"given_{name}": visits[name] for name in SPACING_COLUMNS}, **found
     ).assign(
         status=_first(found["status"], "no scan"),
+        kept=found["kept"].eq(True),
         simulated=found["simulated"].eq(True) | settings.simulated,
         scanner=_first(visits["scanner"], found["scanner"]),
         make=_first(found["make"], typed_make),

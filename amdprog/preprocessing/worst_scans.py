@@ -19,7 +19,13 @@ from amdprog.study import Study
 from amdprog.tables import Row, rows_of
 
 # Each kind has its own share of the pictures, so that many failures hide nothing else.
-_PICTURED = {"failed": 10, "not aligned": 6, "lowest quality": 12, "weakest alignment": 4}
+_PICTURED = {
+    "failed": 10,
+    "kept": 4,
+    "not aligned": 6,
+    "lowest quality": 12,
+    "weakest alignment": 4,
+}
 _MAX_LISTED = 1000
 
 
@@ -50,7 +56,7 @@ Draw = Callable[[Retina, CropParams, tuple[Retina, Floats] | None], Sequence[obj
 
 @dataclass(frozen=True)
 class WorstScans:
-    """`counts` has the usable, failed, excluded and, once known, the not aligned scans."""
+    """`counts` has the usable, kept, failed, excluded and, once known, not aligned scans."""
 
     pictured: Sequence[Entry]
     listed: Sequence[Entry]
@@ -63,14 +69,17 @@ def worst_scans(
     study: Study, prepared: pd.DataFrame, registered: pd.DataFrame | None, draw: Draw
 ) -> WorstScans:
     """From the two stages' tables."""
-    visits = _with_alignments(prepared, registered)
+    # A table that version 0.3.0 prepared has no such column.
+    visits = _with_alignments(prepared.assign(kept=prepared.get("kept", False)), registered)
     failed, usable = visits[visits["status"] == "failed"], visits[visits["status"] == "ok"]
+    kept = usable[usable["kept"]]
     unaligned = usable[usable["aligned"].eq(False)].sort_values("alignment_score", kind="stable")
     aligned = usable[usable["aligned"].eq(True) & usable["alignment_score"].notna()]
     kinds = {
         "failed": failed,
+        "kept": kept,
         "not aligned": unaligned,
-        "lowest quality": usable.sort_values("quality_score", kind="stable"),
+        "lowest quality": usable.drop(kept.index).sort_values("quality_score", kind="stable"),
         "weakest alignment": aligned.sort_values("alignment_score", kind="stable"),
     }
     chosen = pd.concat(rows.head(_PICTURED[kind]).assign(kind=kind) for kind, rows in kinds.items())
@@ -84,6 +93,7 @@ def worst_scans(
     others = {
         "failed": failed,
         "not aligned": unaligned,
+        "kept": kept,
         "excluded": visits[visits["status"] == "excluded"],
         "corrected": usable[usable["layers"].notna() & ~usable["aligned"].eq(False)],
     }
@@ -97,6 +107,7 @@ def worst_scans(
         unlisted=max(len(listed) - _MAX_LISTED, 0),
         counts={
             "usable": counts["ok"],
+            "of them kept by a grader": len(kept) or None,
             "failed": counts["failed"],
             "excluded": counts["excluded"],
             "not aligned": None if registered is None else len(unaligned),

@@ -22,7 +22,7 @@ class Retina:
     """`lost` marks the B-scans that a blink took.
 
     `scan` and `layers` have them interpolated, unless they are why the quality check fails.
-    `brightening` is what `brighten` did to `scan`, if too many B-scans were dim to interpolate.
+    `brightening` is what `brighten` did to `scan`, if some B-scans were dim.
     """
 
     scan: Scan
@@ -36,19 +36,15 @@ class Retina:
     brightening: Floats | None = None
 
 
-def analyse(scan: Scan, *, layers_file: Path | None = None) -> Retina:
-    """A poor scan gets a failed verdict, not an exception. A bad `layers_file` is an InputError."""
-    retina = _analyse(scan, layers_file)
-    if gap_fault(scan, retina.lost, retina.fovea):
-        brightening = find_brightening(scan, ScaledImage.of(scan), retina.fovea, retina.lost)
-        if brightening is not None:
-            retina = _analyse(brighten(scan, brightening), layers_file)
-            return replace(retina, brightening=brightening)
-    return retina
+def analyse(scan: Scan, *, layers_file: Path | None = None, keep: bool = False) -> Retina:
+    """A poor scan gets a failed verdict, not an exception. A bad `layers_file` is an InputError.
 
-
-def _analyse(scan: Scan, layers_file: Path | None) -> Retina:
+    `keep` is a grader's decision to use the scan even if the quality check refuses it.
+    """
     image = ScaledImage.of(scan)
+    if (brightening := find_brightening(scan, image)) is not None:
+        scan = brighten(scan, brightening)
+        image = ScaledImage.of(scan)
     found = segment(scan, image)
     layers, source = choose_layers(scan, image, found.layers, layers_file)
     levels, maps, fovea = _survey(scan, image, replace(found, layers=layers))
@@ -61,13 +57,13 @@ def _analyse(scan: Scan, layers_file: Path | None) -> Retina:
             found, layers=bridged_layers, disc=found.disc * intact, inverted=found.inverted * intact
         )
         levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found)
-        if not gap_fault(scan, lost, fovea):
-            scan, layers = bridged, bridged_layers
-    quality = check_quality(scan, maps, fovea, levels, lost, own_layers=source == "user")
+    quality = check_quality(scan, maps, fovea, levels, lost, own_layers=source == "user", keep=keep)
+    if lost.any() and (quality.kept or not gap_fault(scan, lost, fovea)):
+        scan, layers = bridged, bridged_layers
     measurements = (
         measure(FundusView(scan, maps, fovea), lost) if quality.measurable else Measurements()
     )
-    return Retina(scan, layers, source, fovea, levels, measurements, quality, lost)
+    return Retina(scan, layers, source, fovea, levels, measurements, quality, lost, brightening)
 
 
 def _survey(

@@ -56,11 +56,14 @@ def _signal_shares(image: ScaledImage) -> tuple[ScaledImage, Floats]:
     return cells, (signal + 1) / (np.percentile(signal, 70, axis=0) + 1)
 
 
-def find_brightening(scan: Scan, image: ScaledImage, fovea: Fovea, lost: Flags) -> Floats | None:
+def find_brightening(scan: Scan, image: ScaledImage) -> Floats | None:
     """A gain and an offset, (2, B-scans), that restore those `lost` B-scans that are only dim.
 
     They give each the mean and the contrast of its intact neighbours. None if none is only dim.
     """
+    fovea = Fovea(*(np.array(scan.pixels.shape[::2]) - 1) / 2, found=False)
+    if not scan.is_raster or not (lost := find_lost(scan, image, fovea)).any():
+        return None
     bscans, intact = np.arange(len(lost)), np.flatnonzero(~lost)
     mean, sd = np.transpose([(bscan.mean(), bscan.std()) for bscan in scan.pixels])
     greys = np.percentile(scan.pixels[:, :, ::4], np.arange(2.5, 100, 5), axis=(1, 2))

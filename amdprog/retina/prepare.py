@@ -121,7 +121,7 @@ def _quality_fault(retina: Retina, settings: CropParams) -> str | None:
     reasons = "; ".join(reason.rstrip(".") for reason in retina.quality.reasons)
     # A crop wider than the quality check's 3 mm can reach a gap that passed it.
     gap = gap_fault(retina.scan, retina.lost, retina.fovea, settings.width_mm * 1000)
-    if not (reasons or gap):
+    if retina.quality.kept or not (reasons or gap):
         return None
     return f"failed the quality check: {reasons or gap}. Look at it with `amdprog inspect`."
 

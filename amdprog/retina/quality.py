@@ -27,6 +27,8 @@ MAX_DISC_MM2 = 0.7
 MAX_INVERTED = 0.7
 # A healthy pit is a little wider than it is tall.
 MIN_OBLONG, USUAL_PIT_ASPECT, MAX_PIT_STRETCH = 1.4, 0.85, 1.5
+# With less, there is no macula for a grader to keep. Noise alone gives a signal of up to 3.
+MIN_KEPT_SIGNAL, MIN_KEPT_SHARE = 4.0, 0.6
 WRONG_SPACING = "its spacing seems wrong"
 UPSIDE_DOWN = "the scan seems to be upside down"
 
@@ -51,6 +53,8 @@ class Quality:
         coverage: The share that lies within the scan.
         roughness_um, sideways_jump_um: See `sequence`.
         disagreement: With a second segmentation. It is 0 for a user's own layers.
+        kept: Whether a grader overruled a refusal. The scan then passes, and a note gives the
+            reasons.
     """
 
     passed: bool
@@ -68,6 +72,7 @@ class Quality:
     roughness_um: float
     sideways_jump_um: float
     disagreement: float
+    kept: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,14 @@ def _failures(checks: list[_Check]) -> tuple[str, ...]:
 
 
 def check_quality(
-    scan: Scan, maps: Maps, fovea: Fovea, levels: GreyLevels, lost: Flags, *, own_layers: bool
+    scan: Scan,
+    maps: Maps,
+    fovea: Fovea,
+    levels: GreyLevels,
+    lost: Flags,
+    *,
+    own_layers: bool,
+    keep: bool = False,
 ) -> Quality:
     """`maps` has the `lost` B-scans interpolated."""
     weights = maps.central_shares(fovea.bscan, fovea.ascan)
@@ -127,12 +139,9 @@ def check_quality(
     ]
     field_check = _field_check(scan, coverage)
     measurable = not _failures([*layer_checks, field_check])
-    notes = scan.notes
     if gap := gap_fault(scan, lost, fovea):
         # Where the scan is noise or cuts off the retina, some B-scans are dim for that reason.
         layer_checks.insert(len(content_checks) + 2, _Check(-1, gap))
-    elif lost.any():
-        notes += (f"interpolated {name_bscans(scan, lost)}, which a blink or a shadow hid",)
     jumped = jump > MAX_JUMP_UM
     comparable = scan.is_raster and not _failures(layer_checks)
     if comparable and (disorder := sequence_fault(scan, maps, fovea, lost, jumped=jumped)):
@@ -152,6 +161,20 @@ def check_quality(
     else:
         reasons = (field_check.reason, *unsound)
 
+    shown = min(float(area[~lost].sum()) for area in (weights, middle))
+    has_macula = scan.is_raster and not _failures(content_checks)
+    keepable = (
+        has_macula and signal >= MIN_KEPT_SIGNAL and min(shown, 1 - cut_off) >= MIN_KEPT_SHARE
+    )
+    # A gap that passes here can still be refused by a wider crop.
+    kept = keep and keepable and bool(reasons or lost.any())
+    notes = scan.notes
+    if lost.any() and (kept or not gap):
+        notes += (f"interpolated {name_bscans(scan, lost)}, which a blink or a shadow hid",)
+    if kept:
+        notes += (f"kept by a grader, although {'; '.join(reasons) or 'B-scans are lost'}",)
+        reasons, measurable = (), True
+
     ranking = (c for c in (*layer_checks, field_check, *eye_checks) if c.summary or c.margin < 0)
     weakest = min(ranking, key=lambda check: check.margin)
     return Quality(
@@ -170,6 +193,7 @@ def check_quality(
         roughness_um=roughness,
         sideways_jump_um=jump,
         disagreement=disputed,
+        kept=kept,
     )
 
 

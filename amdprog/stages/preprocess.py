@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from amdprog.cohort.problems import count
 from amdprog.cohort.sheet import KEYS
 from amdprog.errors import InputError
 from amdprog.files import atomic, write_json
+from amdprog.preprocessing.decisions import Decisions
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, UnreadScanError, prepare
 from amdprog.preprocessing.segmentation import (
@@ -43,7 +44,7 @@ _NAMED = 8
 
 def run(study: Study, cluster: str | None = None) -> None:
     params = study.params
-    excluded = read_exclusions(study.root / EXCLUSIONS)
+    decisions = Decisions.read(study.root)
     cohort = load_cohort(
         study.root / params.data.visits,
         params.table,
@@ -59,7 +60,7 @@ def run(study: Study, cluster: str | None = None) -> None:
     scans = [named_in_study(visit, study) for visit in rows_of(scanned)]
 
     with Work.open(study, "preprocess") as work:
-        task = partial(_process, study=study, work=work, excluded=excluded)
+        task = partial(_process, study=study, work=work, decisions=decisions)
         records = in_parallel(task, scans, "Preparing scans", cluster)
         _refuse_unread(study, scans, records)
         found = pd.DataFrame(records, scanned.index).drop(columns=_WORK_KEYS, errors="ignore")
@@ -74,43 +75,42 @@ def run(study: Study, cluster: str | None = None) -> None:
             write_table(folder / SHEET_ROWS.name, visits[[*KEYS, "row"]])
         work.prune(records + segmentations)
 
-    statuses = Counter(visits["status"])
+    _report(study, visits, decisions, reused=sum("reused" in record for record in records))
+
+
+def _report(study: Study, visits: pd.DataFrame, decisions: Decisions, reused: int) -> None:
+    statuses, kept = Counter(visits["status"]), int(visits["kept"].sum())
+    scans, failed, excluded = int(visits["scan"].count()), statuses["failed"], statuses["excluded"]
     write_json(
         study.root / REPORTS / "preprocess.json",
-        {"scans": len(records), "failed": statuses["failed"], "excluded": statuses["excluded"]},
+        {"scans": scans, "failed": failed, "excluded": excluded, "kept": kept},
     )
+    by_hand = f" ({kept} kept by a grader)" if kept else ""
     console.print(
-        f"{len(records)} scans: {statuses['ok']} usable, {statuses['failed']} failed, "
-        f"{statuses['excluded']} excluded. {sum('reused' in record for record in records)} were "
-        "done in an earlier run."
+        f"{scans} scans: {statuses['ok']} usable{by_hand}, {failed} failed, {excluded} excluded. "
+        f"{reused} were done in an earlier run."
     )
-    for unknown in sorted(excluded - set(visits["hash"])):
-        console.print(f"{EXCLUSIONS}: no scan has the hash {unknown}, so it excludes nothing.")
+    for verb, hashes in (("excludes", decisions.excluded), ("keeps", decisions.kept)):
+        for unknown in sorted(set(hashes) - set(visits["hash"])):
+            console.print(f"{EXCLUSIONS}: no scan has the hash {unknown}, so it {verb} nothing.")
+    for visit in rows_of(visits[visits["hash"].isin(decisions.kept) & visits["status"].ne("ok")]):
+        console.print(
+            f"{EXCLUSIONS}: {visit['scan']} cannot be kept, because it has no macula to crop: "
+            + visit["reason"]
+        )
 
 
-def read_exclusions(path: Path) -> frozenset[str]:
-    """Content hashes, one a line, with `#` starting a comment. A missing file excludes nothing."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-    entries = [line.partition("#")[0].strip().lower() for line in text.splitlines()]
-    for number, entry in enumerate(entries, 1):
-        if entry and not re.fullmatch("[0-9a-f]{64}", entry):
-            raise InputError(
-                f"{path}: line {number} is not a content hash. Copy the scan's 64 characters from "
-                f"{QUALITY_PAGE}, or start the line with #."
-            )
-    return frozenset(filter(None, entries))
-
-
-def _process(scan: NamedScan, study: Study, work: Work, excluded: frozenset[str]) -> Row:
+def _process(scan: NamedScan, study: Study, work: Work, decisions: Decisions) -> Row:
     """The scan's cells of the prepared table. Its crop and its segmentation go into `work`.
 
     Beside the cells, `piece` is the scan's name in `work`, `key` is its crop's file name, and
     `reused` marks what an earlier run did.
     """
     cells: Row = {}
+    scan = replace(scan, kept=decisions.kept)
     try:
         cells["hash"] = scan.content_hash()
-        if cells["hash"] in excluded:
+        if cells["hash"] in decisions.excluded:
             return cells | {"status": "excluded", "reason": f"listed in {EXCLUSIONS}"}
         piece = cells["piece"] = scan.identity(cells["hash"])
     except Exception as error:
@@ -132,7 +132,10 @@ def _process(scan: NamedScan, study: Study, work: Work, excluded: frozenset[str]
 
 def _failed(failure: Failure) -> Row:
     status = "unread" if isinstance(failure.error, UnreadScanError) else "failed"
-    return {"status": status, "reason": failure.reason, "cause": failure.error.cause}
+    cells: Row = {"status": status, "reason": failure.reason, "cause": failure.error.cause}
+    if signs := failure.signs:
+        cells |= {"neovascular_signs": signs.flagged, "neovascular_signs_score": signs.score}
+    return cells
 
 
 def _segmentation_piece(piece: str) -> str:
@@ -178,6 +181,6 @@ def _check_failures(study: Study, visits: pd.DataFrame) -> None:
         f"{table}: {len(reasons)} of {tried} scans failed, and preprocess.max_failed allows "
         f"{allowed:.0%}. The commonest reasons:\n"
         + "".join(f"  {len(alike)} like: {alike[0]}\n" for alike in commonest)
-        + f"See the scans in {QUALITY_PAGE}. Fix the scans, list them in {EXCLUSIONS}, or raise "
-        f"preprocess.max_failed in {PARAMS}. The finished scans are kept."
+        + f"See the scans in {QUALITY_PAGE}. Fix the scans, exclude or keep them in {EXCLUSIONS}, "
+        f"or raise preprocess.max_failed in {PARAMS}. The finished scans are kept."
     )

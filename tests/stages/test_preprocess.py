@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 import amdprog as package
 from amdprog.errors import InputError
 from amdprog.preprocessing import named_scan, prepare
+from amdprog.preprocessing.study_data import retina_of
 from amdprog.retina import prepare as preparing
 from amdprog.retina.crop import Crop
 from amdprog.retina.layer_sources import save_layers
@@ -28,6 +29,7 @@ from amdprog.scans.read import content_hash, read_scan
 from amdprog.scans.write import write_nrrd
 from amdprog.stages import preprocess
 from amdprog.study import EXCLUSIONS, PREPARED, WORK
+from amdprog.tables import rows_of
 from tests.preprocessing import spies
 from tests.retina.phantoms import simulated_scan
 from tests.stages import clinic
@@ -75,7 +77,7 @@ def pieces(study):
 def test_every_visit_has_its_row_and_every_scan_the_crop_that_risk_would_cut(study, finished):
     visits = visits_in(study, PREPARED)
     assert visits["status"].value_counts().to_dict() == {"no scan": 14, "ok": SCANS}
-    assert metrics(study) == {"scans": SCANS, "failed": 0, "excluded": 0}
+    assert metrics(study) == {"scans": SCANS, "failed": 0, "excluded": 0, "kept": 0}
     assert str(finished) not in (study.root / PREPARED / "visits.csv").read_text()
 
     visit, path = visits.loc["U1-1.nrrd"], study.root / "scans/U1-1.nrrd"
@@ -318,8 +320,45 @@ def test_a_listed_scan_is_excluded_and_an_unknown_hash_is_pointed_out(study, cap
     preprocess.run(study)
     assert visits_in(study, PREPARED).loc["G0-1.nrrd", "status"] == "excluded"
     assert len(contents(study.root / PREPARED / "crops")) == SCANS - 1
-    assert metrics(study) == {"scans": SCANS, "failed": 0, "excluded": 1}
+    assert metrics(study) == {"scans": SCANS, "failed": 0, "excluded": 1, "kept": 0}
     assert f"no scan has the hash {'0' * 64}" in capsys.readouterr().err
+
+
+def test_a_grader_keeps_a_refused_scan_but_not_a_blank_one(study, capsys, monkeypatch):
+    change_scan(study, "G0-1.nrrd", lambda pixels: pixels * (np.arange(17) != 6)[:, None, None])
+    change_scan(study, "U0-1.nrrd", np.zeros_like)
+    study = study_at(study.root, preprocess={"max_failed": 0.5})
+    paths = [study.root / "scans" / name for name in ("G0-1.nrrd", "U0-1.nrrd")]
+    preprocess.run(study)
+    assert metrics(study)["failed"] == 2
+
+    (study.root / EXCLUSIONS).write_text("".join(f"Keep  {content_hash(p)}\n" for p in paths))
+    preprocess.run(study)
+    assert metrics(study) == {"scans": SCANS, "failed": 1, "excluded": 0, "kept": 1}
+    assert "U0-1.nrrd cannot be kept" in capsys.readouterr().err
+    visit = visits_in(study, PREPARED).query("kept").iloc[0]
+    assert (visit.name, visit["status"]) == ("G0-1.nrrd", "ok")
+    assert "kept by a grader, although a blink or a shadow hides B-scan 7" in visit["notes"]
+
+    assert not package.measure(paths[0])[0].quality.passed
+    (study.root / "params.yaml").touch()
+    monkeypatch.chdir(study.root)
+    (measured,), (risk,) = package.measure(paths[0]), package.risk(paths[0], model=MODEL)
+    assert measured.quality == risk.quality
+    assert risk.quality.kept
+    assert measured.measurements.drusen_volume_mm3 == visit["drusen_volume_mm3"]
+    (row,) = rows_of(visits_in(study, PREPARED).query("kept").assign(scan=visit.name))
+    assert retina_of(row, study).scan.pixels[6].any()
+
+    (study.root / EXCLUSIONS).unlink()
+    preprocess.run(study)
+    assert (metrics(study)["failed"], metrics(study)["kept"]) == (2, 0)
+
+
+def test_a_scan_cannot_be_both_kept_and_excluded(study):
+    (study.root / EXCLUSIONS).write_text(f"keep {'ab' * 32}\n{'ab' * 32}\n")
+    with pytest.raises(InputError, match="line 2 is both kept and excluded"):
+        preprocess.run(study)
 
 
 def test_excluding_one_series_of_a_file_leaves_the_others_in(study):
