@@ -11,6 +11,7 @@ from typing import Any
 
 from amdprog.errors import InputError, explain
 from amdprog.params import Event, TableParams
+from amdprog.preprocessing.decisions import Decisions
 from amdprog.preprocessing.named_scan import NamedScan, TableRow, rasters_in
 from amdprog.scans.geometry import spacing_in
 from amdprog.scans.memory import scan_from
@@ -77,7 +78,7 @@ def select_scans(
                 raise ArgumentError(f"{option} cannot be used with --visits. Put it in the table.")
         path = as_path(visits)
         settings = _table_settings(path, table or {})
-        return Selection(_in_table(path, settings, step, covariates, event), [])
+        return Selection(_with_kept(_in_table(path, settings, step, covariates, event)), [])
 
     if not scans:
         raise NoScanError("No scan was named. Name files or folders, or a table with --visits.")
@@ -96,7 +97,13 @@ def select_scans(
                 "with --series if its file holds several."
             )
         named = [replace(scan, layers_file=file) for scan in named]
-    return Selection(with_dates(named, dates), passed_over)
+    return Selection(_with_kept(with_dates(named, dates)), passed_over)
+
+
+def _with_kept(scans: list[NamedScan]) -> list[NamedScan]:
+    """A refused scan that a grader keeps in the enclosing study is kept by every command."""
+    kept = Decisions.read(enclosing_root()).kept
+    return [replace(scan, kept=kept) for scan in scans]
 
 
 def with_dates(scans: list[NamedScan], dates: Dates | None) -> list[NamedScan]:
