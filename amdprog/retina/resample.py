@@ -15,6 +15,28 @@ Floats = NDArray[np.floating]
 Matrix = NDArray[np.float32]
 """(outputs, inputs). It is cached, so it must not be changed."""
 
+_BLOCK_ROWS = 32
+
+
+def filtered(matrix: Matrix, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`matrix @ values`, without multiplying the zeros far from the matrix's diagonal."""
+    product = np.empty((*values.shape[:-2], len(matrix), values.shape[-1]), np.float32)
+    for first in range(0, len(matrix), _BLOCK_ROWS):
+        rows = slice(first, first + _BLOCK_ROWS)
+        used = np.flatnonzero(matrix[rows].any(axis=0))
+        band = slice(used[0], used[-1] + 1)
+        np.matmul(matrix[rows, band], values[..., band, :], out=product[..., rows, :])
+    return product
+
+
+def percentile(values: Floats, percent: float) -> float:
+    """`np.nanpercentile` of all the values, several times quicker for one B-scan's pixels."""
+    ranked = np.sort(values, axis=None)
+    last = ranked.searchsorted(ranked.dtype.type(np.inf), side="right") - 1  # NaN sorts last.
+    below, share = divmod(last * percent / 100, 1)
+    low, high = ranked[int(below)], ranked[min(int(below) + 1, last)]
+    return float(low + share * (high - low))
+
 
 def shift_columns(
     columns: NDArray[np.uint8] | Floats, starts: Floats, rows: int, fill: float

@@ -43,7 +43,7 @@ def share_the_cpu() -> None:
 
 def reuse_freed_memory() -> None:
     """By default glibc hands every large tensor back to the kernel, and the next one then faults
-    in each page anew. This holds for the whole process, so only the command line calls it."""
+    in each page anew. It holds for the whole process, so call it only in one of our own."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

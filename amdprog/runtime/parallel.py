@@ -18,6 +18,7 @@ from joblib import Parallel, cpu_count, delayed
 from amdprog.errors import InputError, require_extra
 from amdprog.progress import console, progress
 from amdprog.runtime.keys import code_digest
+from amdprog.runtime.machine import reuse_freed_memory
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -108,9 +109,14 @@ def _on_cores(
 ) -> Iterator[Result]:
     with _explaining_a_kill(label, BrokenExecutor):
         workers = Parallel(
-            n_jobs=cores, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
+            n_jobs=cores, return_as="generator", initializer=_start_worker, initargs=(os.getpid(),)
         )
         yield from workers(map(delayed(function), tasks))
+
+
+def _start_worker(parent: int) -> None:
+    reuse_freed_memory()
+    _end_with(parent)
 
 
 def _end_with(parent: int) -> None:

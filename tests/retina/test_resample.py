@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.ndimage import map_coordinates
 
-from amdprog.retina.resample import averaging, shift_columns
+from amdprog.retina.resample import averaging, filtered, percentile, resizing, shift_columns
 
 seeds = st.integers(0, 10_000)
 
@@ -37,3 +37,18 @@ def test_wide_boxes_give_the_mean_of_the_area_that_they_cover(seed, rows, column
     result = averaging(tuple(centres), widths, image.shape) @ image.ravel()
     blocks = np.kron(image, np.ones((rows, columns))).reshape(rows, 12, columns, 15)
     assert_allclose(result, blocks.mean(axis=(1, 3)).ravel(), atol=1e-6)
+
+
+@given(seeds, st.integers(1, 100), st.integers(1, 100))
+def test_filtering_is_the_product_with_the_whole_matrix(seed, size, new_size):
+    values = np.random.default_rng(seed).random((2, size, 3), np.float32)
+    matrix = resizing(size, new_size)
+    assert_allclose(filtered(matrix, values), matrix @ values, atol=1e-6)
+
+
+@given(seeds, st.integers(1, 30), st.floats(0, 100))
+def test_a_percentile_agrees_with_numpy_and_passes_over_nan(seed, columns, percent):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(2, columns))
+    values[0, rng.random(columns) < 0.5] = np.nan
+    assert_allclose(percentile(values, percent), np.nanpercentile(values, percent), atol=1e-12)
