@@ -32,8 +32,11 @@ def index(
         typer.Option(help="What the paths inside the folder say, as in '{patient}/{eye}/{date}'."),
     ] = None,
     grades: Annotated[
-        Path | None,
-        typer.Option(help="A CSV or Excel table of grades, with a row for each visit or each eye."),
+        list[Path] | None,
+        typer.Option(
+            help="A CSV or Excel table of grades, with a row for each visit or each eye, such as "
+            "the one from suggest. May be repeated."
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None,
@@ -67,13 +70,13 @@ def index(
         out,
         settings,
         pattern=pattern,
-        grades=grades,
+        grades=grades or (),
         within_days=within,
         keep=keep or (),
         covariates=params.data.covariates,
     )
     _print_lists(indexed.report, every)
-    _print_counts(out, indexed, graded=grades is not None)
+    _print_counts(out, indexed, graded=bool(grades))
     if indexed.report.problems:
         raise typer.Exit(1)
 
@@ -114,6 +117,8 @@ def _print_counts(out: Path, indexed: "Indexed", *, graded: bool) -> None:
             )
     first = "Next," if graded else "Enter iAMD or nAMD for each graded visit, or add --grades. Then"
     typer.echo(f"{first} run: amdprog check {out}")
+    if not all(row.get("diagnosis") for row in scans):
+        typer.echo(f"To grade more eyes: amdprog suggest --visits {out} --report queue.html")
 
 
 @table_options.reads_a_table

@@ -11,6 +11,7 @@ import pandas as pd
 from amdprog.cohort.dates import is_unlikely
 from amdprog.cohort.outcomes import MIN_DETECTION_EYES, shows_conversion
 from amdprog.cohort.problems import Findings, Problem, count, refuse, setting
+from amdprog.cohort.queue import check_sample
 from amdprog.cohort.sample_size import SampleSize
 from amdprog.cohort.scan_checks import check_scans
 from amdprog.cohort.sheet import KEYS, mapping_hint
@@ -129,6 +130,7 @@ def check_cohort(
     summary = Summary.of(visits, roles)
     # With most rows unread, as when the date order is unknown, counts would only mislead.
     if unplaced.mean() < 0.5:
+        check_sample(rows, visits, findings)
         has_folds = _check_folds(placed, roles, split, event, findings)
         if not summary.scans and open_scans:
             hint = mapping_hint("scan")

@@ -28,6 +28,8 @@ EYE_DATES = ["conversion_date", "first_injection"]
 LAST_GRADED = "last_graded"
 # In a table that `index` made, the date of the grade that a scan was given.
 GRADE_DATE = "date_in_grades"
+# In such a table, whether `amdprog suggest` had flagged the eye.
+FLAGGED_IN_QUEUE = "flagged_in_queue"
 OUTCOME_DATES = [*EYE_DATES, LAST_GRADED, "death_date"]
 # What a sheet with a row for each eye may call that column.
 LAST_GRADED_NAMES = re.compile(
@@ -102,6 +104,18 @@ def read_text_rows(
     if not any(map(any, lines)):
         raise InputError(f"{path}: is empty. It needs a header row, then one row a visit.")
     return lines, _find_header(lines, settings)[1]
+
+
+def settings_that_fit(path: Path, settings: TableParams) -> TableParams:
+    """The settings, less a sheet or columns that they name and this file lacks."""
+    _check_size(path)
+    sheets = _read_workbook(path) if settings.sheet and path.suffix.lower() in _WORKBOOKS else {}
+    if str(settings.sheet).casefold() not in map(str.casefold, sheets):
+        settings = settings.model_copy(update={"sheet": None})
+    lines, top = read_text_rows(path, settings, KEYS[:2])
+    header = set(map(snake_case, lines[top]))
+    columns = {ours: name for ours, name in settings.columns.items() if snake_case(name) in header}
+    return settings.model_copy(update={"columns": columns})
 
 
 def _text_rows(path: Path, settings: TableParams, keys: list[str]) -> TextRows:

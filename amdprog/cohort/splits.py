@@ -126,7 +126,7 @@ def _pretraining_roles(
     seed: int,
     seen: Collection[str] = (),
 ) -> dict[str, str]:
-    queue = _shuffled(pretraining & paired, seed, "pretrain")
+    queue = shuffled(pretraining & paired, seed, "pretrain")
     roles = dict.fromkeys(pretraining, "pretrain-train")
     test = max(1, round(settings.pretrain_test * len(queue)))
     validation = max(1, round(settings.pretrain_validation * len(queue)))
@@ -312,10 +312,10 @@ def _strata(visits: pd.DataFrame, seed: int, purpose: str) -> list[list[str]]:
     converters = set(patient[np.isfinite(t_plus) & (t_plus > 0)])
     others = set(patient[np.isinf(t_plus) & visits["graded"]]) - converters
     rest = set(patient) - converters - others
-    return [_shuffled(stratum, seed, purpose) for stratum in (converters, others, rest)]
+    return [shuffled(stratum, seed, purpose) for stratum in (converters, others, rest)]
 
 
-def _shuffled(patients: Iterable[str], seed: int, purpose: str) -> list[str]:
+def shuffled(patients: Iterable[str], seed: int, purpose: str) -> list[str]:
     """Order by a hash, which depends neither on the order of rows nor on who else is there."""
     return sorted(patients, key=lambda patient: (_hash(patient, seed, purpose), patient))
 

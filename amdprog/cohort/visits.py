@@ -33,6 +33,7 @@ from amdprog.cohort.paths import locate_column
 from amdprog.cohort.problems import Findings, Problem, refuse
 from amdprog.cohort.sheet import (
     EYE_DATES,
+    FLAGGED_IN_QUEUE,
     GRADE_DATE,
     KEYS,
     LAST_GRADED,
@@ -58,6 +59,7 @@ _WORDS: dict[str, Callable[[str], str]] = {
     "diagnosis": cells.diagnosis,
     "graded": cells.yes_or_no,
     "same_person": cells.yes_or_no,
+    FLAGGED_IN_QUEUE: cells.yes_or_no,
     "sex": cells.sex,
     "site": str,
     "scanner": str,

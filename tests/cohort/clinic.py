@@ -28,7 +28,7 @@ class Clinic:
         write(self.folder, *lines, name="grades.csv")
 
     def index(self, pattern="{patient}/{eye}/{date}", within=7, keep=(), **settings):
-        grades = next(self.folder.glob("grades.*"), None)
+        grades = sorted([*self.folder.glob("grades.*"), *self.folder.glob("queue*")])
         return index_visits(
             self.folder / "exports",
             self.table,

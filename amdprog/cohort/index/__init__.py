@@ -1,7 +1,8 @@
-"""The visits table from a folder of scans and a file of grades, kept up to date month by month.
+"""The visits table from a folder of scans and files of grades, kept up to date month by month.
 
-`index_visits` lists the `rasters` (with what a `pattern` reads in their paths), reads the `grades`,
-`join`s the two, and lays the result over the `earlier` table in an `update`.
+`index_visits` lists the `rasters` (with what a `pattern` reads in their paths), reads the `grades`
+(of which some come from the `queue`), `join`s the two, `combine`s what several files say, and lays
+the result over the `earlier` table in an `update`. That table may have been through `excel`.
 """
 
 import re
@@ -50,7 +51,7 @@ def index_visits(
     settings: TableParams,
     *,
     pattern: str | None = None,
-    grades: Path | None = None,
+    grades: Sequence[Path] = (),
     within_days: int = 7,
     keep: Sequence[str] = (),
     covariates: Sequence[str] = (),
@@ -64,14 +65,15 @@ def index_visits(
     """
     if out.suffix.lower() != ".csv" or out.is_dir():
         raise InputError(f"{out}: the table is a CSV file. Give --out a name that ends in .csv.")
-    if grades and grades.resolve() == out.resolve():
+    grades = list({path.resolve(): path for path in grades}.values())
+    if out.resolve() in map(Path.resolve, grades):
         raise InputError(f"{out}: is the grades file. Name a new file with --out.")
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Name the folder that holds the scans.")
     path_pattern = PathPattern(pattern) if pattern else None
 
     report, table_folder = IndexReport(), out.parent.resolve()
-    headers = read_rasters(folder, [out, record_path(out), *filter(None, [grades])], report)
+    headers = read_rasters(folder, [out, record_path(out), *grades], report)
     rasters = identify(headers, folder, path_pattern, table_folder, settings, report)
     if not rasters:
         causes = [*report.problems.values(), *report.skipped]
@@ -79,9 +81,9 @@ def index_visits(
     earlier = read_earlier(out, [dict(raster.cells) for raster in rasters])
     rows = one_for_each_visit(as_in_table(rasters, earlier.entries, table_folder, report), report)
     if grades:
-        dates = pd.to_datetime(pd.Series([row.cells["date"] for row in rows]), errors="coerce")
         wanted = WantedColumns(keep, covariates, earlier.header)
-        graded = read_grades(grades, settings, dates, wanted, report)
+        scans = [row.cells for row in rows]
+        graded = read_grades(grades, settings, scans, table_folder, wanted, report)
         rows = join_grades(rows, graded, within_days, settings, report)
         earlier.deleted_columns -= set(map(snake_case, keep))
     elif keep:

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from amdprog.cohort.cells import MILDER, dry_note, is_only_dry, with_codes_repla
 from amdprog.cohort.covariates import identifies, is_personal, undated_conversions
 from amdprog.cohort.dates import parse_dates, without_placeholder_visits, without_placeholders
 from amdprog.cohort.history import Visit, Visits, history_of, stages_of
+from amdprog.cohort.index.queue import as_grades, is_queue
 from amdprog.cohort.index.rows import Cells, IndexReport, label
 from amdprog.cohort.keys import parse_keys
 from amdprog.cohort.problems import Findings, name_rows, refuse
@@ -29,6 +30,7 @@ from amdprog.cohort.sheet import (
     column_named,
     read_sheet,
     refuse_repeats,
+    settings_that_fit,
     with_repeats_numbered,
 )
 from amdprog.cohort.visits import COLUMNS, check_columns
@@ -64,7 +66,7 @@ class WantedColumns:
     """The columns to copy besides those that amdprog reads.
 
     Attributes:
-        kept: Named on the command line. The file must have them.
+        kept: Named on the command line. One of the files must have them.
         covariates: The study's.
         in_table: Those that the table has from an earlier run.
     """
@@ -76,25 +78,78 @@ class WantedColumns:
 
 @dataclass(frozen=True)
 class Grades:
-    """`columns` are those to carry into the table, besides the patient, the eye and the date."""
+    """One file of grades.
+
+    Attributes:
+        columns: Those to carry into the table, besides the patient, the eye and the date.
+        named: The words after a row's number that tell it from the rows of other files, if any.
+    """
 
     path: Path
     per_eye: bool
     columns: list[str]
     rows: list[GradeRow]
+    from_queue: bool = False
+    named: str = ""
 
 
 def read_grades(
+    paths: Sequence[Path],
+    settings: TableParams,
+    scans: list[Cells],
+    folder: Path,
+    wanted: WantedColumns,
+    report: IndexReport,
+) -> list[Grades]:
+    """Refuse a file with a bad ID, eye or date, as that row may be the one with the conversion.
+
+    Args:
+        settings: A sheet or a column that they name need be in only one of the files.
+        scans: The table's rows, whose paths are relative to `folder`.
+    """
+    scan_dates = pd.to_datetime(pd.Series([scan["date"] for scan in scans]), errors="coerce")
+    files, lacking = [], set(wanted.kept)
+    for path, own in zip(paths, _settings_for_each(paths, settings), strict=True):
+        findings = Findings()
+        sheet = read_sheet(path, own, findings, keys=KEYS[:2])
+        report.notes += [f"{path.name}: {note}" for note in findings.notes]
+        sheet, from_queue = _with_usual_names(path, sheet), is_queue(sheet)
+        if from_queue:
+            sheet = as_grades(sheet, scans, folder, findings)
+        if sheet.empty:
+            refuse(path, findings.in_order())
+            raise InputError(f"{path}: no row fits a scan. Check that it is the right file.")
+        lacking -= {name for name in lacking if column_named(name, sheet, own) in sheet}
+        grades = _parse_grades(path, sheet, own, scan_dates, wanted, findings, report)
+        named = f" in {path}" if paths[1:] else ""
+        files.append(replace(grades, from_queue=from_queue, named=named))
+    if lacking:
+        raise InputError(
+            f"{', '.join(map(str, paths))}: has no column {min(lacking)!r}. "
+            "Correct the name after --keep."
+        )
+    return files
+
+
+def _settings_for_each(paths: Sequence[Path], settings: TableParams) -> list[TableParams]:
+    """What fits no file stays in the settings of all, so that reading the first reports it."""
+    if len(paths) == 1:
+        return [settings]
+    each = [settings_that_fit(path, settings) for path in paths]
+    mapped = {name for own in each for name in own.columns}
+    all_fit = mapped == set(settings.columns) and settings.sheet in {own.sheet for own in each}
+    return each if all_fit else [settings] * len(paths)
+
+
+def _parse_grades(
     path: Path,
+    whole: pd.DataFrame,
     settings: TableParams,
     scan_dates: pd.Series,
     wanted: WantedColumns,
+    findings: Findings,
     report: IndexReport,
 ) -> Grades:
-    """Refuse a file with a bad ID, eye or date, as that row may be the one with the conversion."""
-    findings = Findings()
-    whole = _with_usual_names(path, read_sheet(path, settings, findings, keys=KEYS[:2]))
-    report.notes += [f"{path.name}: {note}" for note in findings.notes]
     per_eye = _is_per_eye(path, whole)
     copied = _columns_to_copy(path, whole, settings, wanted, report)
     check_columns(path, whole, settings, [*COLUMNS, *copied])
@@ -209,9 +264,8 @@ def _columns_to_copy(
 ) -> list[str]:
     """Only what is read or wanted, as no list of names could tell all that identifies a patient."""
     for name in wanted.kept:
-        if (column := column_named(name, sheet, settings)) not in sheet:
-            raise InputError(f"{path}: has no column {name!r}. Correct the name after --keep.")
-        if column not in COLUMNS and is_personal(column, sheet[column]):
+        column = column_named(name, sheet, settings)
+        if column in sheet and column not in COLUMNS and is_personal(column, sheet[column]):
             raise InputError(
                 f"{path}: the column {name!r} may hold names, birth dates or addresses, which "
                 "amdprog never stores. Leave it out of --keep."

@@ -1,9 +1,11 @@
 """Each scan takes the nearest grade of its eye. Where that is in doubt, it takes none."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import date
 
 from amdprog.cohort.history import OTHER_EYE
+from amdprog.cohort.index.combine import Account, combine
 from amdprog.cohort.index.grades import (
     OUTCOME,
     GradedEye,
@@ -16,6 +18,7 @@ from amdprog.cohort.index.grades import (
 from amdprog.cohort.index.rows import Cells, FoundRow, IndexReport, label, visit_id
 from amdprog.cohort.keys import patient_key
 from amdprog.cohort.problems import count, name_rows
+from amdprog.cohort.queue import GRADED_DATES
 from amdprog.cohort.sheet import GRADE_DATE, LAST_GRADED
 from amdprog.errors import InputError
 from amdprog.params import TableParams
@@ -29,7 +32,7 @@ UNUSED = "Grades left out, as there is no scan for them"
 
 def join_grades(
     scans: list[FoundRow],
-    grades: Grades,
+    files: list[Grades],
     within_days: int,
     settings: TableParams,
     report: IndexReport,
@@ -39,19 +42,13 @@ def join_grades(
     for scan in scans:
         if key := visit_id(scan.cells):
             scanned[key[:2]].append(scan)
-    graded = _by_eye(scans, grades, report)
-    if not scanned.keys() & graded.keys():
-        example = next((f"such as {label(own[0].cells)}" for own in scanned.values()), None)
-        raise InputError(
-            f"{grades.path}: no row has the patient and eye of a scan, "
-            f"{example or 'as their headers lack the patient, the eye or the date'}. "
-            "Check --pattern, and name the column of IDs with --column patient=NAME."
-        )
-    # What a path says is about that very scan, so the grades do not overrule it.
-    in_paths = {name for scan in scans for name in scan.cells} - {"diagnosis", "scanner"}
-    columns = [
-        n for n in dict.fromkeys(["diagnosis", GRADE_DATE, *grades.columns]) if n not in in_paths
-    ]
+    graded = defaultdict(list)
+    for grades in files:
+        by_eye = _by_eye(scans, grades, report)
+        _require_a_match(grades, by_eye, scanned)
+        for key, own in by_eye.items():
+            graded[key].append((grades, own))
+    columns = _columns(scans, files)
     patients = {patient for patient, _ in graded}
     for scan in scans:
         if scan.found.get("patient") and patient_key(scan.cells["patient"]) not in patients:
@@ -59,37 +56,103 @@ def join_grades(
         else:
             scan.cells = dict.fromkeys(columns, "") | scan.cells
 
-    rows, window_days = list(scans), settings.conversion_window_days
-    for key, own in graded.items():
-        dates = [scan.cells["date"] for scan in scanned.get(key, ())]
-        eye = (
-            from_eye_rows(own, dates, settings)
-            if grades.per_eye
-            else from_visit_rows(own, settings)
-        )
-        if key not in scanned:
-            other = key[0], OTHER_EYE[key[1]]
-            late = _first_late(eye, own[0]) if other in scanned and other in graded else []
-            rows += [_unscanned(visit, scanned[other][0], columns) for visit in late]
-            line = f"{_name_eye(own[0].cells)}: {_name_rows(own)}"
-            report.lists[FELLOW if late else UNUSED].append(line)
-            continue
-        for visit in _join_eye(scanned[key], eye, columns, within_days, window_days):
-            line = f"{label(visit.cells)}: row {visit.row}"
-            if "conversion_date" in columns or any(map(visit.cells.get, OUTCOME)):
-                rows.append(_unscanned(visit, scanned[key][0], columns))
-                report.lists[UNSCANNED].append(line)
+    rows = list(scans)
+    for key, in_files in graded.items():
+        fellow = key[0], OTHER_EYE[key[1]]
+        accounts = []
+        for grades, own in in_files:
+            if key in scanned:
+                copies = [dict(scan.cells) for scan in scanned[key]]
+                found = _of_scanned(copies, own, grades, columns, within_days, settings, report)
             else:
-                report.lists[UNUSED].append(line)
-        if eye.doubts:
-            report.lists[AMBIGUOUS] += eye.doubts
+                fellows = scanned.get(fellow, []) if fellow in graded else []
+                found = _of_unscanned(fellows, own, grades, columns, settings, report)
+            source = f"{grades.path} ({_name_rows(own)})"
+            accounts.append(Account(source, found, any(grade.undated for grade in own)))
+        combined, disagreement = combine(accounts, settings.conversion_window_days)
+        if disagreement:
+            report.lists[AMBIGUOUS].append(f"{_name_eye(own[0].cells)}: {disagreement}")
+        with_scan = (cells for cells in combined if cells["scan"])
+        for scan, cells in zip(scanned.get(key, ()), with_scan, strict=True):
+            scan.cells = cells
+        rows += [FoundRow(cells) for cells in combined if not cells["scan"]]
     _list_ungraded(list(scanned.values()), report)
-    if grades.per_eye and LAST_GRADED not in grades.columns:
-        report.notes.append(
-            f"{grades.path.name}: A graded eye with no conversion_date is taken as iAMD in all its "
-            "scans. If a column has its last graded visit, name it with --column last_graded=NAME."
-        )
+    report.notes += [
+        f"{grades.path.name}: A graded eye with no conversion_date is taken as iAMD in all its "
+        "scans. If a column has its last graded visit, name it with --column last_graded=NAME."
+        for grades in files
+        if grades.per_eye and LAST_GRADED not in grades.columns
+    ]
     return rows
+
+
+def _require_a_match(
+    grades: Grades,
+    graded: Collection[tuple[str, ...]],
+    scanned: dict[tuple[str, ...], list[FoundRow]],
+) -> None:
+    if scanned.keys().isdisjoint(graded):
+        example = next((f"such as {label(own[0].cells)}" for own in scanned.values()), None)
+        raise InputError(
+            f"{grades.path}: no row has the patient and eye of a scan, "
+            f"{example or 'as their headers lack the patient, the eye or the date'}. "
+            "Check --pattern, and name the column of IDs with --column patient=NAME."
+        )
+
+
+def _columns(scans: list[FoundRow], files: list[Grades]) -> list[str]:
+    """Those that the grades fill.
+
+    What a path says is about that very scan, so the grades do not overrule it. The queue's dates
+    become diagnoses, since as columns they would change how the other files' eyes are read.
+    """
+    in_paths = {name for scan in scans for name in scan.cells} - {"diagnosis", "scanner"}
+    given = [n for f in files for n in f.columns if not (f.from_queue and n in GRADED_DATES)]
+    return [n for n in dict.fromkeys(["diagnosis", GRADE_DATE, *given]) if n not in in_paths]
+
+
+def _graded_eye(
+    own: list[GradeRow], grades: Grades, scans: list[Cells], settings: TableParams
+) -> GradedEye:
+    if grades.per_eye:
+        return from_eye_rows(own, [scan["date"] for scan in scans], settings)
+    return from_visit_rows(own, settings)
+
+
+def _of_scanned(
+    scans: list[Cells],
+    own: list[GradeRow],
+    grades: Grades,
+    columns: list[str],
+    within_days: int,
+    settings: TableParams,
+    report: IndexReport,
+) -> list[Cells]:
+    """One eye's rows by one file: its `scans` filled in, and then its graded visits without one."""
+    eye, rows = _graded_eye(own, grades, scans, settings), list(scans)
+    for visit in _join_eye(scans, eye, columns, within_days, settings.conversion_window_days):
+        kept = "conversion_date" in grades.columns or any(map(visit.cells.get, OUTCOME))
+        rows += [_unscanned(visit, scans[0], columns)] if kept else []
+        line = f"{label(visit.cells)}: row {visit.row}{grades.named}"
+        report.lists[UNSCANNED if kept else UNUSED].append(line)
+    if eye.doubts:
+        report.lists[AMBIGUOUS] += [doubt + grades.named for doubt in eye.doubts]
+    return rows
+
+
+def _of_unscanned(
+    fellows: list[FoundRow],
+    own: list[GradeRow],
+    grades: Grades,
+    columns: list[str],
+    settings: TableParams,
+    report: IndexReport,
+) -> list[Cells]:
+    """The rows of an eye with no scan. It has some only if its fellow has grades and scans."""
+    late = _first_late(_graded_eye(own, grades, [], settings), own[0]) if fellows else []
+    line = f"{_name_eye(own[0].cells)}: {_name_rows(own)}{grades.named}"
+    report.lists[FELLOW if late else UNUSED].append(line)
+    return [_unscanned(visit, fellows[0].cells, columns) for visit in late]
 
 
 def _first_late(eye: GradedEye, first: GradeRow) -> list[GradeRow]:
@@ -109,10 +172,10 @@ def _first_late(eye: GradedEye, first: GradeRow) -> list[GradeRow]:
     return list(late.values())
 
 
-def _unscanned(visit: GradeRow, scan: FoundRow, columns: list[str]) -> FoundRow:
+def _unscanned(visit: GradeRow, scan: Cells, columns: list[str]) -> Cells:
     """A row for the visit, with the patient's ID spelt as for their `scan`."""
-    keys = {"patient": scan.cells["patient"], "eye": visit.cells["eye"], "scan": ""}
-    return FoundRow(keys | {"date": visit.cells["date"]} | _carried(visit, columns))
+    keys = {"patient": scan["patient"], "eye": visit.cells["eye"], "scan": ""}
+    return keys | {"date": visit.cells["date"]} | _carried(visit, columns)
 
 
 def _by_eye(
@@ -133,13 +196,17 @@ def _by_eye(
         if others:
             unsure[written].append(grade)
         elif site in all_sites and not sites.get(patient, {""}) & {site, ""}:
-            report.lists[UNUSED].append(f"{label(grade.cells)}: row {grade.row}, of another site")
+            report.lists[UNUSED].append(
+                f"{label(grade.cells)}: row {grade.row}{grades.named}, of another site"
+            )
         else:
             eyes[patient, grade.cells["eye"]].append(grade)
             padded |= {written} - {patient}
     for written, own in unsure.items():
         choices = " or ".join(meanings[written])
-        report.lists[AMBIGUOUS].append(f"{written} may be patient {choices}: {_name_rows(own)}")
+        report.lists[AMBIGUOUS].append(
+            f"{written} may be patient {choices}: {_name_rows(own)}{grades.named}"
+        )
     if padded:
         ids = count(len(padded), "ID")
         report.notes.append(f"{grades.path.name}: Leading zeros were ignored to join {ids}.")
@@ -166,7 +233,7 @@ def _meanings(graded: set[str], scanned: set[str]) -> dict[str, list[str]]:
 
 
 def _join_eye(
-    scans: list[FoundRow],
+    scans: list[Cells],
     eye: GradedEye,
     columns: list[str],
     within_days: int,
@@ -175,7 +242,7 @@ def _join_eye(
     """Fill in one eye's scans, and return the visits that no scan took."""
     taken = []
     for scan in scans:
-        day = scan.cells["date"]
+        day = scan["date"]
         gaps = [_days_between(day, visit.cells["date"]) for visit in eye.visits]
         least = min([*gaps, within_days])
         nearest = [visit for visit, gap in zip(eye.visits, gaps, strict=True) if gap == least]
@@ -183,17 +250,15 @@ def _join_eye(
         cells = {name: cell for name, cell in eye.shared.items() if name in columns}
         if len({visit.cells.get("diagnosis") for visit in nearest}) > 1:
             both = " and ".join(f"{v.cells['diagnosis']} on {v.cells['date']}" for v in nearest)
-            eye.doubts.append(
-                f"{label(scan.cells)}: {both} are equally near, {_name_rows(nearest)}"
-            )
+            eye.doubts.append(f"{label(scan)}: {both} are equally near, {_name_rows(nearest)}")
         elif nearest:
             taken.append(nearest[0])
             cells |= _carried(nearest[0], columns)
         elif day in eye.dry_scans:
             cells["diagnosis"] = eye.dry_grade
-        scan.cells |= {name: cell for name, cell in cells.items() if cell}
+        scan |= {name: cell for name, cell in cells.items() if cell}
     left = [visit for visit in eye.visits if visit not in taken]
-    _follow_the_scan([*(s.cells for s in scans), *(v.cells for v in left)], window_days)
+    _follow_the_scan([*scans, *(v.cells for v in left)], window_days)
     return left
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from amdprog.cohort.index.earlier import EarlierRow, EarlierTable, is_iso
 from amdprog.cohort.index.grades import OUTCOME, late_amd_dates
+from amdprog.cohort.index.join import AMBIGUOUS
 from amdprog.cohort.index.rasters import Raster
 from amdprog.cohort.index.rows import (
     Cells,
@@ -68,7 +69,7 @@ def merge_tables(
     entries = earlier.entries
     rows = rows + _new_grades_of_deleted(entries, rows)
     partners = _partners(entries, rows)
-    _refuse_losing_grades(path, entries, partners)
+    _refuse_losing_grades(path, entries, partners, report)
     table: list[Cells] = []
     record: list[Cells] = []
     deleted: list[Cells] = []
@@ -180,7 +181,7 @@ def _grade_id(cells: Cells) -> tuple[str, ...]:
 
 
 def _refuse_losing_grades(
-    path: Path, entries: list[EarlierRow], partners: dict[int, FoundRow]
+    path: Path, entries: list[EarlierRow], partners: dict[int, FoundRow], report: IndexReport
 ) -> None:
     """A few grades may be withdrawn. If most are, the file is missing or holds only new ones."""
     graded = [
@@ -192,7 +193,8 @@ def _refuse_losing_grades(
     if 2 * lost > len(graded):
         raise InputError(
             f"{path}: {lost:,} of its {len(graded):,} grades would be lost, so it was not changed. "
-            "Give --grades a file with all the grades, old and new, or name a new file with --out."
+            "Name all the grades with --grades, old and new, or name a new file with --out."
+            + "".join(f"\n  {line}" for line in report.lists.get(AMBIGUOUS, ()))
         )
 
 
