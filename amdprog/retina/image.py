@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpbsv
 
-from amdprog.retina.resample import gaussian, resizing, window
+from amdprog.retina.resample import filtered, gaussian, resizing, window
 from amdprog.scans.scan import Scan, Surface
 
 # Compression leaves a white border a little uneven.
@@ -62,11 +62,11 @@ class ScaledImage:
         _, old_rows, old_columns = self.values.shape
         values = self.values
         if columns != old_columns:
-            values = values @ resizing(old_columns, columns).T
+            values = filtered(resizing(old_columns, columns), values.mT).mT
         axial_um, width = self.axial_um * old_rows / rows, old_columns / columns
         return replace(
             self,
-            values=resizing(old_rows, rows) @ values,
+            values=filtered(resizing(old_rows, rows), values),
             axial_um=axial_um,
             lateral_um=self.lateral_um * width,
             top_um=self.top_um + (axial_um - self.axial_um) / 2,
@@ -218,9 +218,12 @@ def sample(values: Volume, surface: Surface, offsets: range) -> Volume:
     """
     bscans, rows, ascans = values.shape
     top = np.floor(surface)
-    wanted = top.astype(np.intp)[:, None] + np.arange(offsets.start, offsets.stop + 1)[:, None]
-    starts = np.arange(bscans)[:, None, None] * rows * ascans + np.arange(ascans)
-    taken = values.take(starts + wanted * ascans, mode="clip")
-    taken *= (wanted >= 0) & (wanted < rows)
-    share = (surface - top)[:, None].astype(np.float32)
-    return np.asarray(taken[:, :-1] + share * np.diff(taken, axis=1))
+    tops, steps = top.astype(np.intp)[:, None], np.arange(offsets.start, offsets.stop + 1)[:, None]
+    starts = (np.arange(bscans)[:, None, None] * rows + tops) * ascans + np.arange(ascans)
+    taken = values.take(starts + steps * ascans, mode="clip")
+    if tops.min() + offsets.start < 0 or tops.max() + offsets.stop >= rows:
+        taken *= (tops >= -steps) & (tops < rows - steps)
+    band: Volume = np.diff(taken, axis=1)
+    band *= (surface - top)[:, None].astype(np.float32)
+    band += taken[:, :-1]
+    return band

@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from amdprog.retina import shipped
 from amdprog.retina.quality import UPSIDE_DOWN, WRONG_SPACING, Quality
-from amdprog.retina.resample import averaging, shift_columns
+from amdprog.retina.resample import averaging, percentile, shift_columns
 from amdprog.scans.scan import Scan, Spacing, name_runs
 
 Scores = NDArray[np.float64]
@@ -130,8 +130,8 @@ def straighten(picture: Picture, margin: int = 0) -> Picture | None:
     full_rows = seen.sum(axis=1) >= _MIN_COLUMNS
     if not full_rows.any():
         return None
-    dark = np.percentile(window[seen], 12)
-    contrast = np.median(np.fmax.reduce(window, axis=0)[seen.any(axis=0)]) - dark
+    dark = percentile(window, 12)
+    contrast = percentile(np.fmax.reduce(window, axis=0), 50) - dark
     # A retina is a bright band, whereas noise is as bright in one row as in the next.
     banding = np.ptp(ndimage.uniform_filter1d(np.nanmean(window[full_rows], axis=1), 9))
     if contrast < _MIN_CONTRAST or banding < _MIN_BANDING * contrast:
@@ -145,14 +145,14 @@ def centre_line(picture: Picture) -> NDArray[np.float64] | None:
     seen = picture[np.isfinite(picture)]
     if not seen.size:
         return None
-    dark = float(np.percentile(seen[::7], 25))
+    dark = percentile(seen[::7], 25)
     smooth = ndimage.uniform_filter(np.fmax(picture - dark, 0), 3)
-    bright = np.maximum(smooth - _BRIGHT_FROM_PEAK * np.percentile(smooth.max(axis=0), 70), 0)
+    bright = np.maximum(smooth - _BRIGHT_FROM_PEAK * percentile(smooth.max(axis=0), 70), 0)
     mass = bright.sum(axis=0)
     if np.count_nonzero(mass) < _MIN_COLUMNS:
         return None
     centroids = np.arange(rows, dtype=np.float32) @ bright / np.maximum(mass, 1e-9)
-    trust = np.minimum(mass / np.median(mass[mass > 0]), 1)
+    trust = np.minimum(mass / percentile(mass[mass > 0], 50), 1)
 
     degree = int(np.clip(round(columns * LATERAL_UM / _UM_PER_DEGREE), 2, 6))
     basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, columns), degree)
