@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from amdprog.cli import options
-from amdprog.cli.terminal import facts, measurement_facts, signs_fact, stdout, zone_facts
+from amdprog.cli.terminal import facts, finding_facts, measurement_facts, signs_fact, stdout
 from amdprog.errors import printable
 from amdprog.outputs import Outputs
 
@@ -89,6 +89,7 @@ def _describe(path: Path, retina: "Retina", signs: "NeovascularSigns") -> dict[s
         "layers_source": retina.layers_source,
         "fovea": asdict(_fovea_in_file(retina)),
         "measurements": asdict(retina.measurements),
+        "bscan_measurements": retina.bscan_measurements and asdict(retina.bscan_measurements),
         "quality": asdict(retina.quality),
         "neovascular_signs": asdict(signs),
     }
@@ -124,8 +125,8 @@ def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Pat
                 "Fovea": f"B-scan {fovea.bscan + 1:.0f}, A-scan {fovea.ascan + 1:.0f}"
                 if fovea.found
                 else "not found",
-                **measurement_facts(retina.measurements),
-                **zone_facts(retina.measurements),
+                **({} if retina.bscan_measurements else measurement_facts(retina.measurements)),
+                **finding_facts(retina.bscan_measurements or retina.measurements),
                 "Signs of nAMD": signs_fact(signs),
                 "Quality": "passed" if quality.passed else f"FAILED: {'; '.join(quality.reasons)}",
                 **({"Notes": "; ".join(quality.notes)} if quality.notes else {}),

@@ -11,7 +11,14 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from amdprog.cli.terminal import facts, measurement_facts, print_notice, signs_fact, stdout
+from amdprog.cli.terminal import (
+    facts,
+    lesion_facts,
+    measurement_facts,
+    print_notice,
+    signs_fact,
+    stdout,
+)
 from amdprog.conversion.card import Card
 from amdprog.conversion.description import input_labels
 from amdprog.predict.results import (
@@ -188,7 +195,9 @@ def _print_one(risk: Risk, name: str, card: Card) -> None:
     if risk.explanation and risk.risk_group != MAY_HAVE_CONVERTED:
         sources = (f"{words} {times(ratio)}" for words, ratio in risk.explanation.odds_ratios)
         rows["Odds vs average eye"] = "; ".join(sources)
-    stdout.print(facts(rows | {"Risk group": _group(risk)} | measurement_facts(risk.measurements)))
+    rows["Risk group"] = _group(risk)
+    measured = measurement_facts(risk.measurements) | lesion_facts(risk.measurements)
+    stdout.print(facts(rows | measured))
 
 
 def _group(risk: Risk) -> Text:

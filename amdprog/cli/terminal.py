@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from amdprog.retina.measurements import Measurements
+    from amdprog.retina.measurements import BScanMeasurements, Measurements
     from amdprog.retina.signs import NeovascularSigns
 
 stdout = Console(markup=False, highlight=False, emoji=False)
@@ -45,15 +45,26 @@ def measurement_facts(measurements: "Measurements") -> dict[str, str]:
     return {entry.label: entry.text(getattr(measurements, name)) for name, entry in CENTRAL.items()}
 
 
-def zone_facts(measurements: "Measurements") -> dict[str, str]:
-    """The ETDRS rings and the drusen circles, as far as the scan has them."""
-    from amdprog.retina.measurements import MEASUREMENTS
+def finding_facts(measurements: "Measurements | BScanMeasurements") -> dict[str, str]:
+    """The measurements beyond the central three, as far as the scan has them. No quadrants."""
+    from amdprog.retina.measurements import BSCAN_MEASUREMENTS, CENTRAL, MEASUREMENTS, SIDES
 
-    rings = (f"thickness_{ring}_um" for ring in ("centre", "inner", "outer"))
     return {
-        MEASUREMENTS[name].label: MEASUREMENTS[name].text(value)
-        for name in (*rings, "drusen_volume_3mm_mm3", "drusen_volume_5mm_mm3")
-        if (value := getattr(measurements, name)) is not None
+        entry.label: entry.text(value)
+        for name, entry in (MEASUREMENTS | BSCAN_MEASUREMENTS).items()
+        if name not in CENTRAL and not any(side in name for side in SIDES)
+        if (value := getattr(measurements, name, None)) is not None
+    }
+
+
+def lesion_facts(measurements: "Measurements") -> dict[str, str]:
+    """The lesions that the scan has, in amounts that do not round to 0."""
+    from amdprog.retina.measurements import LESIONS
+
+    return {
+        entry.label: entry.text(value)
+        for name, entry in LESIONS.items()
+        if round(value := getattr(measurements, name) or 0, entry.digits)
     }
 
 

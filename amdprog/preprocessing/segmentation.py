@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,15 +17,16 @@ from amdprog.retina.blinks import bridge, brighten, gap_fault
 from amdprog.retina.fovea import Fovea
 from amdprog.retina.layer_sources import Origin
 from amdprog.retina.layers import Layers
+from amdprog.retina.lesions import Columns, Lesions
 from amdprog.retina.maps import GreyLevels
-from amdprog.retina.measurements import Measurements
+from amdprog.retina.measurements import BScanMeasurements, Measurements
 from amdprog.retina.quality import Quality
 from amdprog.retina.resample import Floats
 from amdprog.runtime import keys
 from amdprog.scans.scan import Flags, Scan
 from amdprog.study import PREPARED
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SEGMENTATIONS = PREPARED / "segmentations"
 
 
@@ -35,6 +36,7 @@ class _Findings:
     fovea: Fovea
     levels: GreyLevels
     measurements: Measurements
+    bscan_measurements: BScanMeasurements | None
     quality: Quality
 
 
@@ -43,16 +45,18 @@ class StoredSegmentation:
     """A `Retina` without its scan, and so without pixels or anything from the header."""
 
     layers: Layers
+    lesions: Lesions
+    visible: Columns
     lost: Flags
     findings: _Findings
     brightening: Floats | None
 
     @classmethod
     def of(cls, retina: Retina) -> Self:
-        findings = _Findings(
-            retina.layers_source, retina.fovea, retina.levels, retina.measurements, retina.quality
+        findings = _Findings(*(getattr(retina, field.name) for field in fields(_Findings)))
+        return cls(
+            retina.layers, retina.lesions, retina.visible, retina.lost, findings, retina.brightening
         )
-        return cls(retina.layers, retina.lost, findings, retina.brightening)
 
     def restore(self, scan: Scan) -> Retina:
         """What `analyse` gave for this scan, with dim B-scans and short blinks mended again."""
@@ -62,11 +66,20 @@ class StoredSegmentation:
         if self.lost.any() and (quality.kept or not gap_fault(scan, self.lost, fovea)):
             scan, _ = bridge(scan, self.layers, self.lost)
         return Retina(
-            scan, self.layers, lost=self.lost, brightening=self.brightening, **vars(self.findings)
+            scan,
+            self.layers,
+            self.lesions,
+            self.visible,
+            lost=self.lost,
+            brightening=self.brightening,
+            **vars(self.findings),
         )
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = vars(self.layers) | {"lost": self.lost}
+        """Of the fluid, only the B-scans that have some."""
+        wet, arrays = self.lesions.wet, dict[str, Any](vars(self.layers))
+        arrays |= {"wet": wet, "fluid": self.lesions.fluid[wet], "atrophy": self.lesions.atrophy}
+        arrays |= {"visible": self.visible, "lost": self.lost}
         if self.brightening is not None:
             arrays["brightening"] = self.brightening
         findings = json.dumps(asdict(self.findings))
@@ -78,7 +91,10 @@ class StoredSegmentation:
         with np.load(path) as stored:
             findings = TypeAdapter(_Findings).validate_python(json.loads(str(stored["findings"])))
             layers = Layers(stored["ilm"], stored["rpe"], stored["bm"])
-            return cls(layers, stored["lost"], findings, stored.get("brightening"))
+            fluid = np.zeros((len(layers.bm), *stored["fluid"].shape[1:]), np.uint8)
+            fluid[stored["wet"]] = stored["fluid"]
+            lesions, brightening = Lesions(fluid, stored["atrophy"]), stored.get("brightening")
+            return cls(layers, lesions, stored["visible"], stored["lost"], findings, brightening)
 
 
 def stored_name(identity: str) -> str:

@@ -1,39 +1,58 @@
 """Everything that one scan tells without a model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from amdprog.retina.blinks import bridge, brighten, find_brightening, find_lost, gap_fault
 from amdprog.retina.fovea import Fovea, find_fovea
-from amdprog.retina.image import ScaledImage
+from amdprog.retina.image import ScaledImage, at_ascans
 from amdprog.retina.layer_sources import Origin, choose_layers
 from amdprog.retina.layers import Layers, Segmentation, segment
+from amdprog.retina.lesions import Columns, Lesions
 from amdprog.retina.maps import GreyLevels, Maps, find_levels
-from amdprog.retina.measurements import FundusView, Measurements, measure
+from amdprog.retina.measurements import (
+    BScanMeasurements,
+    FundusView,
+    Measurements,
+    measure,
+    measure_bscan,
+)
 from amdprog.retina.quality import Quality, check_quality
 from amdprog.retina.resample import Floats
-from amdprog.scans.scan import Flags, Scan
+from amdprog.retina.topography import Topography
+from amdprog.scans.scan import Flags, Scan, Surface
 
 
 @dataclass(frozen=True)
 class Retina:
-    """`lost` marks the B-scans that a blink took.
-
-    `scan` and `layers` have them interpolated, unless they are why the quality check fails.
-    `brightening` is what `brighten` did to `scan`, if some B-scans were dim.
+    """
+    Attributes:
+        visible: Where the layers can be trusted.
+        bscan_measurements: Of a single B-scan whose layers are sound. Otherwise None.
+        lost: The B-scans that a blink took. `scan`, `layers` and `lesions` have them
+            interpolated, unless they are why the quality check fails.
+        brightening: What `brighten` did to `scan`, if some B-scans were dim.
     """
 
     scan: Scan
     layers: Layers
+    lesions: Lesions
+    visible: Columns
     layers_source: Origin
     fovea: Fovea
     levels: GreyLevels
     measurements: Measurements
+    bscan_measurements: BScanMeasurements | None
     quality: Quality
     lost: Flags
     brightening: Floats | None = None
+
+    @cached_property
+    def topography(self) -> Topography:
+        return Topography.of(self.scan, self.layers, self.lesions, self.visible)
 
 
 def analyse(scan: Scan, *, layers_file: Path | None = None, keep: bool = False) -> Retina:
@@ -47,23 +66,44 @@ def analyse(scan: Scan, *, layers_file: Path | None = None, keep: bool = False) 
         image = ScaledImage.of(scan)
     found = segment(scan, image)
     layers, source = choose_layers(scan, image, found.layers, layers_file)
-    levels, maps, fovea = _survey(scan, image, replace(found, layers=layers))
+    macula = _at_ascans(scan, image, found.disc) < 0.5
+    lesions = found.lesions.plausible(layers.ilm, layers.rpe, macula, scan.spacing.lateral_um)
+    found = shown = replace(found, layers=layers, lesions=lesions)
+    levels, maps, fovea = _survey(scan, image, found)
     lost = find_lost(scan, image, fovea) if scan.is_raster else np.zeros(len(scan.pixels), bool)
     if lost.any():
-        bridged, bridged_layers = bridge(scan, layers, lost)
+        bridged, layers = bridge(scan, layers, lost)
         # What the network made of a lost B-scan means nothing.
-        intact = ~lost[:, None]
-        found = replace(
-            found, layers=bridged_layers, disc=found.disc * intact, inverted=found.inverted * intact
-        )
+        disc, inverted = (chance * ~lost[:, None] for chance in (found.disc, found.inverted))
+        found = Segmentation(layers, disc, inverted, lesions.bridged(lost, layers.bm))
         levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found)
     quality = check_quality(scan, maps, fovea, levels, lost, own_layers=source == "user", keep=keep)
     if lost.any() and (quality.kept or not gap_fault(scan, lost, fovea)):
-        scan, layers = bridged, bridged_layers
-    measurements = (
-        measure(FundusView(scan, maps, fovea), lost) if quality.measurable else Measurements()
+        scan, shown = bridged, found
+
+    visible = _at_ascans(scan, image, maps.visible.astype(np.float32)) > 0.5
+    topography = Topography.of(scan, found.layers, found.lesions, visible)
+    view = FundusView(scan, maps, topography, fovea, lost)
+    # A single B-scan always fails for being no volume. A second reason is about its layers.
+    sound_bscan = len(scan.pixels) == 1 and scan.pattern != "circle" and len(quality.reasons) <= 1
+    return Retina(
+        scan,
+        shown.layers,
+        shown.lesions,
+        visible if shown is found else visible & ~lost[:, None],
+        source,
+        fovea,
+        levels,
+        measure(view) if quality.measurable else Measurements(),
+        measure_bscan(view) if sound_bscan else None,
+        quality,
+        lost,
+        brightening,
     )
-    return Retina(scan, layers, source, fovea, levels, measurements, quality, lost, brightening)
+
+
+def _at_ascans(scan: Scan, image: ScaledImage, values: Surface) -> Surface:
+    return at_ascans(values, image.ascans, np.arange(scan.pixels.shape[2]))
 
 
 def _survey(

@@ -37,6 +37,13 @@ def find_levels(image: ScaledImage, layers: Layers) -> GreyLevels:
     return GreyLevels(dark, max(bright, dark + 1))
 
 
+def at_columns(image: ScaledImage, values: NDArray[np.floating | np.bool_]) -> Surface:
+    """A map at the scan's A-scans, averaged within each of the image's columns."""
+    columns, width = image.values.shape[2], round(image.ascans_per_column)
+    blocks = values[:, : columns * width].reshape(-1, columns, width)
+    return np.asarray(blocks.mean(axis=2, dtype=np.float32))
+
+
 @dataclass(frozen=True)
 class Maps:
     """Each map is (B-scans, the image's columns).
@@ -45,8 +52,8 @@ class Maps:
         image: The scan, with the vitreous at 0 and the RPE at 1.
         ilm_um, rpe_um, bm_um: The layers' depths.
         inner_brightness: Of the layers just under the ILM, which the foveal pit lacks.
-        visible: Where the RPE stands out from the retina above it, so that the layers can be
-            trusted. It does not in a blink, in deep shadow or on the optic disc.
+        visible: Where the RPE stands out from the retina above it, or is seen to be lost, so
+            that the layers can be trusted. Not in a blink, in deep shadow or on the optic disc.
         disc, inverted: The chance of being on the optic disc, and of being upside down.
         noise: The inner retina's standard deviation between neighbouring cells of 10 × 45 µm.
     """
@@ -61,6 +68,7 @@ class Maps:
     disc: Surface
     inverted: Surface
     noise: float
+    atrophy: NDArray[np.bool_]
 
     @classmethod
     def of(cls, image: ScaledImage, segmentation: Segmentation, bscan_um: float | None) -> Self:
@@ -71,13 +79,16 @@ class Maps:
         # A vessel's shadow is too narrow to mislead the layers.
         contrast = contrast @ gaussian(contrast.shape[1], 100 / image.lateral_um).T
         visible = contrast > max(0.4 * float(np.median(contrast)), 0.1)
-        visible &= disc < 0.5
+        atrophy = at_columns(image, segmentation.lesions.atrophy) >= 0.5
+        visible = (visible | atrophy) & (disc < 0.5)
         inner_brightness = image.mean_along(ilm, 20, 80)
         cells = image.band(ilm, 0, 150).reduced(axial_um=10, lateral_um=45).values
         # For normal noise, the median step between two cells is 0.95 standard deviations.
         noise = float(np.median(np.abs(cells - np.roll(cells, 1, axis=2)))) / 0.95
         bscan_um = bscan_um or image.lateral_um
-        return cls(image, bscan_um, ilm, rpe, bm, inner_brightness, visible, disc, inverted, noise)
+        return cls(
+            image, bscan_um, ilm, rpe, bm, inner_brightness, visible, disc, inverted, noise, atrophy
+        )
 
     @property
     def thickness_um(self) -> Surface:

@@ -1,11 +1,10 @@
-"""What is measured in a scan: a height in each column, such as that of drusen, summed up over an
-area around the fovea, such as a square, a circle or an ETDRS zone."""
+"""What is measured in a scan: a map, such as the height of drusen, summed up over the whole scan
+or over an area around the fovea, such as a square, a circle or an ETDRS zone."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from functools import cache, cached_property
-from operator import attrgetter
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from amdprog.retina.fovea import Fovea
-from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
+from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps, at_columns
+from amdprog.retina.topography import Topography, rpe_elevation_um
 from amdprog.scans.scan import Flags, Scan, Surface
 
 Shares = NDArray[np.float64]
@@ -27,19 +27,21 @@ RINGS_MM = {"inner": (1.0, 3.0), "outer": (3.0, 6.0)}
 # B-scans can lie further apart than a zone's edge may be misplaced, so each is cut into strips.
 _STRIP_UM = 40
 
-MIN_DRUSEN_HEIGHT_UM = 15.0
-# In a healthy eye the brightest band can be the photoreceptors' tips, up to this far from BM.
-MAX_HEALTHY_GAP_UM = 36.0
 MAX_FOCUS_WIDTH_UM = 220.0
 
 
 @dataclass(frozen=True)
 class FundusView:
-    """A scan seen from the front, as the fundus image shows it."""
+    """A scan seen from the front, as the fundus image shows it.
+
+    The `lost` B-scans are measured as they were interpolated, but do not count as covered.
+    """
 
     scan: Scan
     maps: Maps
+    topography: Topography
     fovea: Fovea
+    lost: Flags
 
     @cached_property
     def polar(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -73,6 +75,15 @@ class Area:
     shares: Callable[[FundusView], Shares | None]
     min_covered: float
 
+    def mean(self, view: FundusView, values: Surface, visible: NDArray[np.bool_]) -> float | None:
+        """What is not visible, such as a deep shadow, counts as the mean of the rest."""
+        if (shares := self.shares(view)) is None:
+            return None
+        weights = shares * visible
+        if weights[~view.lost].sum() <= self.min_covered:
+            return None
+        return float(np.average(values, weights=weights))
+
 
 def ring(inner_mm: float, outer_mm: float, side: Side | None = None, *, min_covered: float) -> Area:
     """Between two diameters, whole or the quarter on one side."""
@@ -100,11 +111,8 @@ CENTRAL_SQUARE = Area(
 
 
 def drusen_height_um(maps: Maps) -> Surface:
-    """The RPE's rise above the eye's own normal level, where it exceeds the minimum height."""
-    gap_um = maps.bm_um - maps.rpe_um
-    # The lower quartile is still normal RPE when drusen cover more than half of the scan.
-    rise_um = gap_um - np.percentile(gap_um[maps.visible], 25)
-    return np.asarray(rise_um * (rise_um > MIN_DRUSEN_HEIGHT_UM) * (gap_um > MAX_HEALTHY_GAP_UM))
+    """Every elevation of the RPE, a detachment too, as models have always read it."""
+    return rpe_elevation_um(maps.bm_um - maps.rpe_um, maps.visible, maps.atrophy)
 
 
 def foci_height_um(maps: Maps) -> Surface:
@@ -123,21 +131,18 @@ def foci_height_um(maps: Maps) -> Surface:
     return np.asarray(foci.sum(axis=1, dtype=np.float32) * band.axial_um)
 
 
+Value = Callable[[FundusView], float | None]
+
+
 @dataclass(frozen=True)
 class Measurement:
-    """In µm it is the mean height, and in mm³ the volume."""
-
     label: str
-    unit: Literal["µm", "mm³"]
+    unit: Literal["µm", "mm²", "mm³"]
     digits: int
-    height_um: Callable[[Maps], Surface]
-    area: Area
+    value: Value
 
     def text(self, value: float | None) -> str:
         return "not measurable" if value is None else f"{value:.{self.digits}f} {self.unit}"
-
-
-_thickness_um = attrgetter("thickness_um")
 
 
 def _measured(*definition: Any) -> Any:
@@ -145,34 +150,71 @@ def _measured(*definition: Any) -> Any:
     return field(default=None, metadata={"measurement": Measurement(*definition)})
 
 
+def _times(factor: float, value: float | None) -> float | None:
+    return None if value is None else factor * value
+
+
+def _thickness(label: str, area: Area) -> Any:
+    def mean_um(view: FundusView) -> float | None:
+        return area.mean(view, view.maps.thickness_um, view.maps.visible)
+
+    return _measured(label, "µm", 0, mean_um)
+
+
 def _zone(label: str, diameters_mm: tuple[float, float], side: Side | None = None) -> Any:
     # The usual field of 20° is a little narrower than the grid's 6 mm.
-    area = ring(*diameters_mm, side, min_covered=2 / 3)
-    return _measured(f"Thickness, {label}", "µm", 0, _thickness_um, area)
+    return _thickness(f"Thickness, {label}", ring(*diameters_mm, side, min_covered=2 / 3))
 
 
 def _quadrant(name: str, side: Side) -> Any:
     return _zone(f"{name} {side}", RINGS_MM[name], side)
 
 
-def _drusen_within(diameter_mm: float) -> Any:
-    area = ring(0, diameter_mm, min_covered=0.85)
-    return _measured(f"Drusen volume, {diameter_mm} mm circle", "mm³", 3, drusen_height_um, area)
+def _central_volume(label: str, digits: int, height_um: Callable[[Maps], Surface]) -> Any:
+    def volume_mm3(view: FundusView) -> float | None:
+        mean_um = CENTRAL_SQUARE.mean(view, height_um(view.maps), view.maps.visible)
+        return _times(CENTRAL_SQUARE.size_mm2 / 1000, mean_um)
+
+    return _measured(label, "mm³", digits, volume_mm3)
+
+
+def _drusen(what: Literal["volume", "area"], diameter_mm: float) -> Any:
+    circle = ring(0, diameter_mm, min_covered=0.85)
+
+    def total(view: FundusView) -> float | None:
+        heights_um, image = view.topography.drusen_um, view.maps.image
+        values = at_columns(image, heights_um / 1000 if what == "volume" else heights_um > 0)
+        visible = at_columns(image, view.topography.visible) > 0.5
+        return _times(circle.size_mm2, circle.mean(view, values, visible))
+
+    label = f"Drusen {what}, {diameter_mm} mm circle"
+    return _measured(label, "mm³" if what == "volume" else "mm²", 3, total)
+
+
+def _cell_mm2(view: FundusView) -> float:
+    return view.scan.spacing.lateral_um * view.maps.bscan_um / 1e6
+
+
+def _whole_volume(label: str, name: str) -> Any:
+    def volume_mm3(view: FundusView) -> float:
+        return float(getattr(view.topography, name).sum(dtype=float)) / 1000 * _cell_mm2(view)
+
+    return _measured(label, "mm³", 3, volume_mm3)
+
+
+def _highest_elevation() -> Any:
+    return _measured(
+        "Highest RPE elevation", "µm", 0, lambda view: float(view.topography.elevation_um.max())
+    )
 
 
 @dataclass(frozen=True)
 class Measurements:
     """Each is None where the scan does not allow it. A new one needs only its field here."""
 
-    retinal_thickness_um: float | None = _measured(
-        "Retinal thickness", "µm", 0, _thickness_um, CENTRAL_SQUARE
-    )
-    drusen_volume_mm3: float | None = _measured(
-        "Drusen volume", "mm³", 3, drusen_height_um, CENTRAL_SQUARE
-    )
-    hrf_volume_mm3: float | None = _measured(
-        "Foci volume", "mm³", 4, foci_height_um, CENTRAL_SQUARE
-    )
+    retinal_thickness_um: float | None = _thickness("Retinal thickness", CENTRAL_SQUARE)
+    drusen_volume_mm3: float | None = _central_volume("Drusen volume", 3, drusen_height_um)
+    hrf_volume_mm3: float | None = _central_volume("Foci volume", 4, foci_height_um)
     thickness_centre_um: float | None = _zone("central 1 mm", (0, 1))
     thickness_inner_um: float | None = _zone("inner ring", RINGS_MM["inner"])
     thickness_outer_um: float | None = _zone("outer ring", RINGS_MM["outer"])
@@ -184,36 +226,71 @@ class Measurements:
     thickness_outer_nasal_um: float | None = _quadrant("outer", "nasal")
     thickness_outer_inferior_um: float | None = _quadrant("outer", "inferior")
     thickness_outer_temporal_um: float | None = _quadrant("outer", "temporal")
-    drusen_volume_3mm_mm3: float | None = _drusen_within(3)
-    drusen_volume_5mm_mm3: float | None = _drusen_within(5)
+    drusen_volume_3mm_mm3: float | None = _drusen("volume", 3)
+    drusen_volume_5mm_mm3: float | None = _drusen("volume", 5)
+    drusen_area_3mm_mm2: float | None = _drusen("area", 3)
+    drusen_area_5mm_mm2: float | None = _drusen("area", 5)
+    detachment_volume_mm3: float | None = _whole_volume("RPE detachment", "detachment_um")
+    rpe_elevation_max_um: float | None = _highest_elevation()
+    intraretinal_fluid_mm3: float | None = _whole_volume("Intraretinal fluid", "intraretinal_um")
+    subretinal_fluid_mm3: float | None = _whole_volume("Subretinal fluid", "subretinal_um")
+    atrophy_area_mm2: float | None = _measured(
+        "Atrophy area", "mm²", 2, lambda view: int(view.topography.atrophy.sum()) * _cell_mm2(view)
+    )
+
+
+def _section(label: str, name: str) -> Any:
+    def area_mm2(view: FundusView) -> float:
+        return float(getattr(view.topography, name).sum()) * view.scan.spacing.lateral_um / 1e6
+
+    return _measured(f"{label} in the B-scan", "mm²", 4, area_mm2)
+
+
+def _mean_thickness_um(view: FundusView) -> float:
+    return float(np.average(view.maps.thickness_um, weights=view.maps.visible))
+
+
+def _atrophy_width_um(view: FundusView) -> float:
+    return int(view.topography.atrophy.sum()) * view.scan.spacing.lateral_um
+
+
+@dataclass(frozen=True)
+class BScanMeasurements:
+    """Of a single B-scan, over its whole width: lengths and cross-sections, but no volumes."""
+
+    bscan_thickness_um: float | None = _measured("Mean thickness", "µm", 0, _mean_thickness_um)
+    bscan_drusen_mm2: float | None = _section("Drusen", "drusen_um")
+    bscan_detachment_mm2: float | None = _section("RPE detachment", "detachment_um")
+    bscan_rpe_elevation_max_um: float | None = _highest_elevation()
+    bscan_intraretinal_fluid_mm2: float | None = _section("Intraretinal fluid", "intraretinal_um")
+    bscan_subretinal_fluid_mm2: float | None = _section("Subretinal fluid", "subretinal_um")
+    bscan_atrophy_width_um: float | None = _measured("Atrophy width", "µm", 0, _atrophy_width_um)
 
 
 MEASUREMENTS: dict[str, Measurement] = {
     entry.name: entry.metadata["measurement"] for entry in fields(Measurements)
+}
+BSCAN_MEASUREMENTS: dict[str, Measurement] = {
+    entry.name: entry.metadata["measurement"] for entry in fields(BScanMeasurements)
 }
 CENTRAL = {
     name: MEASUREMENTS[name]
     for name in ("retinal_thickness_um", "drusen_volume_mm3", "hrf_volume_mm3")
 }
 """Over the 3 × 3 mm that the networks see. Every usable scan has these, and models take them."""
+LESIONS = {
+    name: MEASUREMENTS[name]
+    for name in (
+        *("intraretinal_fluid_mm3", "subretinal_fluid_mm3"),
+        *("detachment_volume_mm3", "atrophy_area_mm2"),
+    )
+}
+"""Over the whole scan. They are 0 in most eyes."""
 
 
-def measure(view: FundusView, lost: Flags) -> Measurements:
-    """What is not visible, such as a deep shadow, counts as the mean of the rest.
+def measure(view: FundusView) -> Measurements:
+    return Measurements(**{name: entry.value(view) for name, entry in MEASUREMENTS.items()})
 
-    The `lost` B-scans are measured as they were interpolated, but do not count as covered.
-    """
-    maps = view.maps
-    heights_um = cache(lambda of: of(maps))
 
-    def value(measurement: Measurement) -> float | None:
-        area = measurement.area
-        if (shares := area.shares(view)) is None:
-            return None
-        weights = shares * maps.visible
-        if weights[~lost].sum() <= area.min_covered:
-            return None
-        mean_um = float(np.average(heights_um(measurement.height_um), weights=weights))
-        return mean_um if measurement.unit == "µm" else mean_um * area.size_mm2 / 1000
-
-    return Measurements(**{name: value(entry) for name, entry in MEASUREMENTS.items()})
+def measure_bscan(view: FundusView) -> BScanMeasurements:
+    return BScanMeasurements(*(entry.value(view) for entry in BSCAN_MEASUREMENTS.values()))

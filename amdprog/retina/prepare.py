@@ -15,6 +15,7 @@ from amdprog.retina.analysis import Retina, analyse
 from amdprog.retina.blinks import gap_fault
 from amdprog.retina.crop import Crop, crop, field_pitch_um, fovea_position
 from amdprog.retina.layers import Layers
+from amdprog.retina.lesions import Lesions
 from amdprog.retina.resample import Floats
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Eye, Scan, Spacing
@@ -92,6 +93,8 @@ def as_horizontal(retina: Retina) -> Retina:
         retina,
         scan=retina.scan.as_horizontal(),
         layers=Layers(layers.ilm.T, layers.rpe.T, layers.bm.T),
+        lesions=Lesions(retina.lesions.fluid.T, retina.lesions.atrophy.T),
+        visible=retina.visible.T,
         fovea=replace(fovea, bscan=fovea.ascan, ascan=fovea.bscan),
         lost=np.zeros(layers.bm.shape[1], bool),
     )
