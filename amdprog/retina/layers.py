@@ -18,6 +18,7 @@ from scipy.special import expit
 
 from amdprog.retina import shipped
 from amdprog.retina.image import ScaledImage, Volume, at_ascans, best_path, smooth
+from amdprog.retina.lesions import Lesions
 from amdprog.scans.scan import Scan, Surface
 
 ROW_UM, COLUMN_UM = 4.0, 44.0
@@ -174,6 +175,7 @@ class Segmentation:
     layers: Layers
     disc: Surface
     inverted: Surface
+    lesions: Lesions
 
 
 def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segmentation:
@@ -193,6 +195,7 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
         Layers(*(np.clip(surface, 0, rows - 1) for surface in surfaces)),
         at_ascans(evidence.disc, evidence.image.ascans, image.ascans),
         at_ascans(evidence.inverted, evidence.image.ascans, image.ascans),
+        Lesions.none(scan.pixels.shape),
     )
 
 

@@ -16,7 +16,7 @@ MAX_HEALTHY_GAP_UM = 36.0
 # Yu et al., AREDS2 Report 17, Ophthalmology 2019;126:261.
 MIN_DETACHMENT_UM = 433.0
 # A mound's foot is less round than its body.
-_FOOT_UM = 100.0
+_FOOT_UM = 150.0
 # What lies over a detachment can hide much of its RPE. Where all is hidden, the layers are a guess.
 _MIN_VISIBLE = 0.25
 

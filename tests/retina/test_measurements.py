@@ -1,14 +1,17 @@
 import re
 from dataclasses import asdict, astuple, fields, replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from amdprog.retina.analysis import analyse
 from amdprog.retina.fovea import Fovea
+from amdprog.retina.image import ScaledImage
+from amdprog.retina.layers import Layers
+from amdprog.retina.lesions import Lesions
 from amdprog.retina.maps import Maps
 from amdprog.retina.measurements import MEASUREMENTS, SIDES, FundusView, Measurements, measure
+from amdprog.retina.topography import Topography
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
 from amdprog.simulation.imaging import CLINICAL, COARSE
@@ -92,16 +95,14 @@ def measured(thickness_um, *, width_mm=6.6, lift_um=lambda up, right: 0 * up, **
         indexing="ij",
     )
     place = (along, across) if header.get("vertical") else (across, along)
-    image = SimpleNamespace(ascans=np.arange(columns), lateral_um=20, ascans_per_column=1)
-    bm = np.full(across.shape, 900.0)
+    image = ScaledImage(np.zeros((bscans, 1, columns), np.float32), 1, 20, 0, 1)
+    bm, seen = np.full(across.shape, 900.0), np.ones(across.shape, bool)
     layers = bm - thickness_um(*place), bm - 20 - lift_um(*place), bm
-    maps = Maps(image, 240, *layers, None, np.ones(across.shape, bool), None, None, 0)
-    field = FundusView(
-        Scan(None, Spacing(4, 20, 240), **header), maps, Fovea(bscans // 2, columns // 2, True)
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(MEASUREMENTS, "hrf_volume_mm3", MEASUREMENTS["drusen_volume_mm3"])
-        return asdict(measure(field, np.zeros(bscans, bool)))
+    maps = Maps(image, 240, *layers, None, seen, None, None, 0, ~seen)
+    scan = Scan(image.values, Spacing(1, 20, 240), **header)
+    topography = Topography.of(scan, Layers(*layers), Lesions.none(image.values.shape), seen)
+    fovea = Fovea(bscans // 2, columns // 2, True)
+    return asdict(measure(FundusView(scan, maps, topography, fovea, np.zeros(bscans, bool))))
 
 
 def sloping(up, right):
@@ -134,17 +135,31 @@ def test_a_side_that_cannot_be_known_and_a_zone_outside_the_scan_are_null():
     assert missing(eye="OD") == zones("superior", "inferior")
     assert missing(order_known=True) == zones("nasal", "temporal")
     outer = {name for name in MEASUREMENTS if "outer" in name}
-    assert missing(eye="OD", order_known=True, width_mm=3.6) == {*outer, "drusen_volume_5mm_mm3"}
+    wide_circle = {"drusen_volume_5mm_mm3", "drusen_area_5mm_mm2"}
+    assert missing(eye="OD", order_known=True, width_mm=3.6) == outer | wide_circle
 
 
 def test_drusen_count_in_the_circles_that_hold_them():
-    def two_domes(up, right):
-        radii_mm = np.minimum(np.hypot(up, right), np.hypot(up, right - 2))
-        return 100 * np.maximum(1 - (radii_mm / 0.45) ** 2, 0)
+    def two_ridges(up, right):
+        return 100 * ((np.abs(right - 0.01) < 0.1) | (np.abs(right - 2.01) < 0.1)) * (abs(up) < 0.6)
 
-    found, dome_mm3 = measured(sloping, lift_um=two_domes), 0.1 * np.pi * 0.45**2 / 2
-    assert found["drusen_volume_3mm_mm3"] == pytest.approx(dome_mm3, rel=0.05)
-    assert found["drusen_volume_5mm_mm3"] == pytest.approx(2 * dome_mm3, rel=0.05)
+    found, area_mm2 = measured(sloping, lift_um=two_ridges), 0.2 * 1.2
+    for diameter, count in (("3mm", 1), ("5mm", 2)):
+        assert found[f"drusen_area_{diameter}_mm2"] == pytest.approx(count * area_mm2, rel=0.01)
+        assert found[f"drusen_volume_{diameter}_mm3"] == pytest.approx(
+            count * area_mm2 / 10, rel=0.01
+        )
+
+
+def test_a_detachment_is_no_druse_except_to_the_measurement_that_models_read():
+    def dome(up, right):
+        return 200 * np.maximum(1 - (np.hypot(up, right) / 0.8) ** 2, 0)
+
+    found, dome_mm3 = measured(sloping, lift_um=dome), 0.2 * np.pi * 0.8**2 / 2
+    assert found["detachment_volume_mm3"] == pytest.approx(dome_mm3, rel=0.02)
+    assert found["drusen_volume_mm3"] == pytest.approx(dome_mm3, rel=0.02)
+    assert found["rpe_elevation_max_um"] == pytest.approx(200)
+    assert found["drusen_volume_3mm_mm3"] == found["drusen_area_5mm_mm2"] == 0
 
 
 THICKER = pytest.mark.xfail(strict=True, reason="ours is 14 µm thicker, most over confluent drusen")
