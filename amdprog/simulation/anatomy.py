@@ -219,12 +219,79 @@ class Exudation:
             cyst_radius_um=rng.uniform(50, 130, cysts)[:shown],
         )
 
-    def thickness_um(self, x: Array, y: Array, months_active: float) -> tuple[Array, Array, Array]:
+    def thickness_um(
+        self, x: Array, y: Array, months_active: float, fluid_left: float = 1.0
+    ) -> tuple[Array, Array, Array]:
         """The detachment, the subretinal fluid, and the swelling of the retina over them."""
         extent = 0.0 if months_active < 0 else 1 - 0.4 * np.exp(-months_active / 2)
         core = extent * dome(x, y, self.centre, 0.7 * self.radius_mm)[..., 0]
-        pool = extent * dome(x, y, self.centre, 1.2 * self.radius_mm)[..., 0]
+        pool = fluid_left * extent * dome(x, y, self.centre, 1.2 * self.radius_mm)[..., 0]
         return self.detachment_um * core, self.fluid_um * pool, 6 * len(self.cyst_radius_um) * pool
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """Injections from `start_month` on. Each relapse brings back part of the fluid for a while."""
+
+    start_month: float
+    relapse_month: Array
+    relapse_share: Array
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, start_month: float) -> "Treatment":
+        return cls(
+            start_month, start_month + rng.uniform(5, 14, 8).cumsum(), rng.uniform(0.4, 1, 8)
+        )
+
+    def fluid_left(self, month: float) -> float:
+        """From 0 to 1."""
+        drying = np.clip(1 - (month - self.start_month) / 3, 0, 1)
+        relapses = self.relapse_share * np.clip(2 - np.abs(month - self.relapse_month), 0, 1)
+        return float(max(drying, relapses.max()))
+
+
+@dataclass(frozen=True)
+class Hole:
+    """A full-thickness macular hole, whose rim is swollen with cysts."""
+
+    onset_month: float
+    radius_mm: float
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> "Hole":
+        return cls(rng.uniform(-24, 24), rng.uniform(0.12, 0.3))
+
+    def stretch(self, x: Array, y: Array) -> Array:
+        """The factor by which the retina over the RPE is thicker."""
+        beyond_mm = np.hypot(x, y) - self.radius_mm
+        return np.asarray(
+            np.clip(beyond_mm / 0.08, 0, 1) * (1 + np.exp(-((beyond_mm / 0.35) ** 2)))
+        )
+
+    @property
+    def cyst_centre(self) -> Array:
+        angle = np.arange(8) * np.pi / 4
+        return (self.radius_mm + 0.2) * np.array([np.cos(angle), np.sin(angle)])
+
+
+@dataclass(frozen=True)
+class Membrane:
+    """An epiretinal membrane. As it contracts, the retina thickens and its pit fills."""
+
+    half_grown_month: float
+    thickening_um: float
+    folds: Waves
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> "Membrane":
+        return cls(rng.uniform(-24, 24), rng.uniform(50, 150), Waves.draw(rng, wavelength_mm=0.7))
+
+    def thickness_um(self, x: Array, y: Array, month: float) -> tuple[Array, Array, Array]:
+        """The retina's swelling, the clefts under the membrane, and the membrane itself."""
+        grown, radius_mm = expit((month - self.half_grown_month) / 9), np.hypot(x, y)
+        sheet = np.clip(2.2 - radius_mm, 0, 1)
+        swelling = grown * self.thickening_um * np.exp(-(radius_mm**2))
+        return swelling, 25 * grown * sheet * np.clip(self.folds(x, y), 0, 1), 8 * sheet
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from amdprog.params import DAYS_PER_MONTH, SimulateParams
 from amdprog.scans.scan import Eye
 from amdprog.simulation.imaging import DEEP, SHARP, Scanner
 
+Visit = tuple[datetime.date, float]
+"""Its date, and the months since the first."""
+
 MEAN_GAP_MONTHS = 4.2
 _DROP_OUT_PER_VISIT = 0.04
 _BOTH_EYES = 0.2
@@ -47,8 +50,8 @@ class Patient:
         """The log hazard ratio for nAMD."""
         return 0.04 * (self.age - 76) + 0.6 * self.smokes + 0.8 * self.fellow_treated
 
-    def visits(self, conversion_month: float) -> list[tuple[datetime.date, float]]:
-        """Dates and months, up to the visit that finds nAMD: treatment starts there."""
+    def visits(self, conversion_month: float = np.inf) -> list[Visit]:
+        """Up to the visit that finds nAMD: treatment starts there."""
         visits = []
         for day in self.days:
             visits.append((self.first_day + datetime.timedelta(day), day / DAYS_PER_MONTH))

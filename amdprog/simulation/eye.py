@@ -8,7 +8,18 @@ from scipy.special import expit
 
 from amdprog.params import Event
 from amdprog.scans.scan import Eye
-from amdprog.simulation.anatomy import Anatomy, Array, Atrophy, Drusen, Exudation, Foci, Signs
+from amdprog.simulation.anatomy import (
+    Anatomy,
+    Array,
+    Atrophy,
+    Drusen,
+    Exudation,
+    Foci,
+    Hole,
+    Membrane,
+    Signs,
+    Treatment,
+)
 
 MONTHS = np.arange(0.0, 161.0)
 """The grid on which the hazard is integrated."""
@@ -30,6 +41,23 @@ class SimulatedEye:
     clinical_risk: float
     conversion_month: float = np.inf
     atrophy_month: float = np.inf
+    treatment: Treatment | None = None
+    hole: Hole | None = None
+    membrane: Membrane | None = None
+
+    def fluid_left(self, month: float) -> float:
+        """The share of the conversion's fluid that treatment has not dried."""
+        return self.treatment.fluid_left(month) if self.treatment else 1.0
+
+    def cysts(self, month: float) -> list[tuple[Array, float]]:
+        """Each one's centre, and its radius in µm."""
+        cysts: list[tuple[Array, float]] = []
+        if month >= self.conversion_month and (left := self.fluid_left(month)):
+            lesion = self.exudation
+            cysts += zip(lesion.cyst_centre.T, left * lesion.cyst_radius_um, strict=True)
+        if self.hole and month >= self.hole.onset_month:
+            cysts += [(centre, 80.0) for centre in self.hole.cyst_centre.T]
+        return cysts
 
     def ellipsoid_zone_loss(self, month: float) -> float:
         """How far the photoreceptors' bright band has faded, from 0 to 1."""

@@ -34,7 +34,9 @@ def tissue_at(eye: SimulatedEye, month: float, x: Array, y: Array) -> Tissue:
     sheet = eye.signs.double_layer_um(x, y, month) * (1 - lost)
     deposits = eye.signs.deposit_cover(x, y)
     core = eye.signs.dark_cores * np.clip(drusen / 30 - 0.5, 0, 1)
-    detachment, fluid, swelling = eye.exudation.thickness_um(x, y, month - eye.conversion_month)
+    detachment, fluid, swelling = eye.exudation.thickness_um(
+        x, y, month - eye.conversion_month, eye.fluid_left(month)
+    )
     loss = eye.ellipsoid_zone_loss(month) * np.exp(-((np.hypot(x, y) / 2.5) ** 2))
     loss = np.maximum(loss, np.minimum(drusen / 160, 0.8))
     # The retina over a druse thins, so its surface rises less than the RPE.
@@ -42,6 +44,10 @@ def tissue_at(eye: SimulatedEye, month: float, x: Array, y: Array) -> Tissue:
     outer_nuclear += swelling / 2 + 50 * lost
     inner = inner * np.exp(-drusen / 700) + swelling / 2
     rpe = _RPE_UM * (1 - 0.7 * lost)
+    epiretinal: list[tuple[Array, float]] = []
+    if eye.membrane:
+        pulled, clefts, membrane = eye.membrane.thickness_um(x, y, month)
+        inner, epiretinal = inner + pulled, [(clefts, 0.04), (membrane, 0.8)]
 
     upwards: list[tuple[Array | float, Array | float]] = [
         (_BRUCH_UM, 0.68),
@@ -49,6 +55,8 @@ def tissue_at(eye: SimulatedEye, month: float, x: Array, y: Array) -> Tissue:
         (drusen + detachment, 0.38 - 0.2 * core),
         (rpe, 0.82 - 0.3 * lost),
         (fluid, 0.04),
+    ]
+    retina: list[tuple[Array, Array | float]] = [
         (22.0 * (1 - lost), 0.42 + 0.36 * deposits),  # outer segments
         (14.0 * (1 - lost), (0.76 - 0.45 * loss) * (1 - 0.3 * deposits)),  # ellipsoid zone
         (16.0 * (1 - lost), 0.22 + 0.3 * deposits),
@@ -59,7 +67,10 @@ def tissue_at(eye: SimulatedEye, month: float, x: Array, y: Array) -> Tissue:
         (0.26 * inner, 0.44),  # inner plexiform
         (0.30 * inner, 0.32),  # ganglion cells
         (fibres, 0.68),
+        *epiretinal,
     ]
+    stretch = eye.hole.stretch(x, y) if eye.hole and month >= eye.hole.onset_month else 1.0
+    upwards += [(stretch * thickness, brightness) for thickness, brightness in retina]
     # More light reaches the choroid where the RPE is lost.
     top, lit = np.zeros_like(x), 1 + 0.5 * lost
     bands: list[tuple[Array, Array | float]] = [
@@ -241,10 +252,8 @@ def _paint_spots(
         share *= height_um[b, :, a] < tissue.ilm_um[b, a, None] - 15
         signal[b, :, a] += share * (brightness - signal[b, :, a])
 
-    if month >= eye.conversion_month:
-        cysts = eye.exudation
-        for centre, radius_um in zip(cysts.cyst_centre.T, cysts.cyst_radius_um, strict=True):
-            paint(centre, radius_um, (tissue.ilm_um + tissue.ellipsoid_um) / 2 + 20, 0.04)
+    for centre, radius_um in eye.cysts(month):
+        paint(centre, radius_um, (tissue.ilm_um + tissue.ellipsoid_um) / 2 + 20, 0.04)
     foci = zip(eye.foci.centre.T, eye.foci.size_um(month), eye.foci.lift_um(month), strict=True)
     for centre, radius_um, lift_um in foci:
         if radius_um > 0:

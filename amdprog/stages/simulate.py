@@ -13,6 +13,7 @@ from amdprog.files import atomic
 from amdprog.params import OutcomeParams
 from amdprog.runtime.parallel import in_parallel
 from amdprog.scans.write import write_nrrd, write_vol
+from amdprog.simulation.archive import History, damage, draw_history
 from amdprog.simulation.clinic import Enrolment, Patient, enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
 from amdprog.simulation.imaging import CLINICAL, COARSE, Protocol, acquire
@@ -32,9 +33,10 @@ def run(study: Study) -> None:
         protocol, outcome = _PROTOCOLS[settings.protocol], study.params.outcome
         follow = partial(_follow, protocol=protocol, outcome=outcome, folder=folder)
         tasks = list(zip(eyes, eyes_rng.spawn(len(eyes)), strict=True))
-        visits, truths = zip(*in_parallel(follow, tasks, "Simulating eyes"), strict=True)
+        visits, truths, courses = zip(*in_parallel(follow, tasks, "Simulating eyes"), strict=True)
         write_table(folder / "visits.csv", pd.concat(visits))
         write_table(folder / ORACLE.relative_to(SIMULATED), pd.concat(truths))
+        write_table(folder / "truth/eyes.csv", pd.DataFrame(courses))
         _write_example(folder / "example.vol", example_rng)
 
 
@@ -43,20 +45,26 @@ def _follow(
     protocol: Protocol,
     outcome: OutcomeParams,
     folder: Path,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Scan one eye at each of its visits. Returns its rows of the visits table and the oracle."""
+) -> tuple[pd.DataFrame, pd.DataFrame, Row]:
+    """Scan one eye at each visit. Returns its rows of the visits table, oracle and true courses."""
     enrolment, rng = task
     patient, side, horizons = enrolment.patient, enrolment.side, outcome.months
     eye = draw_eye(rng, side=side, severity=enrolment.severity, clinical_risk=enrolment.risk)
+    if enrolment.graded:
+        history = History("usual", eye, patient.visits(eye.conversion_month))
+    else:
+        history = draw_history(eye, patient, rng.spawn(1)[0])
+    eye = history.eye
     cumulative_hazard = eye.cumulative_hazard(outcome.event)
     name = f"{patient.name}-{side}"
     visits: list[Row] = []
     truths: list[Row] = []
     arrays = []
-    for date, month in patient.visits(eye.conversion_month):
+    for date, month in history.visits:
         shot = acquire(eye, month, protocol, rng, patient.scanner)
         path = f"scans/{name}-{date}.nrrd"
-        write_nrrd(folder / path, replace(shot.scan, date=date))
+        scan = damage(shot.scan, rng) if date in history.damaged else shot.scan
+        write_nrrd(folder / path, replace(scan, date=date))
         key = {"patient": patient.name, "eye": side, "date": date}
         diagnosis = eye.grade(month) if enrolment.graded else None
         visits.append(key | {"scan": path, "diagnosis": diagnosis} | _facts(patient, month))
@@ -68,6 +76,7 @@ def _follow(
             | {
                 "event": outcome.event,
                 "hazard_per_month": eye.hazard_per_month(month, outcome.event),
+                "damaged": date in history.damaged,
             }
             | shot.measurements
         )
@@ -76,7 +85,15 @@ def _follow(
     np.savez_compressed(folder / f"truth/{name}.npz", **stacked)
     if patient.fellow_treated:
         visits.append(visits[0] | {"eye": OTHER_EYE[side], "scan": None, "diagnosis": "nAMD"})
-    return pd.DataFrame(visits), pd.DataFrame(truths)
+    course = {
+        "patient": patient.name,
+        "eye": side,
+        "graded": enrolment.graded,
+        "kind": history.kind,
+        "last_clear": history.last_clear,
+        "first_converted": history.first_converted,
+    }
+    return pd.DataFrame(visits), pd.DataFrame(truths), course
 
 
 def _facts(patient: Patient, month: float) -> Row:
