@@ -265,7 +265,7 @@ class Hole:
         """The factor by which the retina over the RPE is thicker."""
         beyond_mm = np.hypot(x, y) - self.radius_mm
         return np.asarray(
-            np.clip(beyond_mm / 0.08, 0, 1) * (1 + np.exp(-((beyond_mm / 0.35) ** 2)))
+            np.clip(beyond_mm / 0.12, 0, 1) * (1 + np.exp(-((beyond_mm / 0.35) ** 2)))
         )
 
     @property

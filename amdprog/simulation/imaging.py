@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL
 from amdprog.scans.scan import Scan, Spacing, Surface
 from amdprog.simulation.anatomy import CENTRAL_HALF_WIDTH_MM, Array, Foci
 from amdprog.simulation.eye import SimulatedEye
@@ -17,13 +18,15 @@ _RPE_UM = 22.0
 @dataclass(frozen=True)
 class Tissue:
     """Heights are in µm over Bruch's membrane. `bands` has each one's top and brightness, from
-    the ILM down."""
+    the ILM down. `pool_um` is the bottom and the top of the subretinal fluid."""
 
     bands: list[tuple[Array, Array | float]]
     ilm_um: Array
     ellipsoid_um: Array
     rpe_um: Array
     drusen_um: Array
+    pool_um: tuple[Array, Array]
+    atrophy: NDArray[np.bool_]
     lesions: NDArray[np.bool_]
 
 
@@ -87,6 +90,8 @@ def tissue_at(eye: SimulatedEye, month: float, x: Array, y: Array) -> Tissue:
         ellipsoid_um=rpe_base + rpe + fluid + 36 * (1 - lost),
         rpe_um=rpe_base + rpe / 2,
         drusen_um=drusen,
+        pool_um=(rpe_base + rpe, rpe_base + rpe + fluid),
+        atrophy=lost > 0.5,
         lesions=(drusen > 30) | (fluid > 10),
     )
 
@@ -141,6 +146,7 @@ class Acquisition:
         pose: (2, 3). Takes (x, y, 1) in mm from the scan's centre to mm from the fovea.
         measurements: Thickness, drusen volume and foci volume over the central 3 × 3 mm.
         lesions: (B-scans, A-scans). Where drusen over 30 µm or fluid lie.
+        fluid, atrophy: As in `Lesions`. A hole is open to the vitreous, and is not fluid.
     """
 
     scan: Scan
@@ -148,6 +154,8 @@ class Acquisition:
     pose: Array
     measurements: dict[str, float]
     lesions: NDArray[np.bool_]
+    fluid: NDArray[np.uint8]
+    atrophy: NDArray[np.bool_]
 
 
 def acquire(
@@ -180,7 +188,9 @@ def acquire(
 
     signal = _paint_bands(tissue, bm_um, rows, spacing.axial_um)
     signal *= _choroid_texture(eye, x, y, height_um, scanner.reach_um)
-    _paint_spots(signal, eye, month, tissue, x, y, height_um)
+    bottom, top = (level[:, None] for level in tissue.pool_um)
+    fluid = ((bottom < height_um) & (height_um <= top)) * np.uint8(SUBRETINAL)
+    _paint_spots(signal, fluid, eye, month, tissue, x, y, height_um)
     shadow = (0.45 * eye.anatomy.vessels.cover(x, y)).astype(np.float32)[:, None]
     signal *= 1 - shadow * (height_um < tissue.ilm_um[:, None] - 45)
     signal = gaussian_filter1d(signal, scanner.axial_blur_um / spacing.axial_um, axis=1)
@@ -192,7 +202,8 @@ def acquire(
         name: ((bm_um - height) / spacing.axial_um).astype(np.float32)
         for name, height in heights.items()
     }
-    return Acquisition(scan, layers, pose, _true_measurements(eye, month), tissue.lesions)
+    measurements = _true_measurements(eye, month)
+    return Acquisition(scan, layers, pose, measurements, tissue.lesions, fluid, tissue.atrophy)
 
 
 def _centred_mm(count: int, step_um: float) -> Array:
@@ -237,6 +248,7 @@ def _choroid_texture(
 
 def _paint_spots(
     signal: Volume,
+    fluid: NDArray[np.uint8],
     eye: SimulatedEye,
     month: float,
     tissue: Tissue,
@@ -244,20 +256,23 @@ def _paint_spots(
     y: Array,
     height_um: Volume,
 ) -> None:
-    def paint(centre: Array, radius_um: float, level_um: Array, brightness: float) -> None:
+    def paint(
+        centre: Array, radius_um: float, level_um: Array, brightness: float, label: int
+    ) -> None:
         reach = 1e6 * ((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / radius_um**2
         b, a = np.nonzero(reach < 1.3)
         rise = (height_um[b, :, a] - level_um[b, a, None]) / (Foci.FLATTENING * radius_um)
         share = np.clip((1.3 - reach[b, a, None] - rise**2) / 0.6, 0, 1)
         share *= height_um[b, :, a] < tissue.ilm_um[b, a, None] - 15
         signal[b, :, a] += share * (brightness - signal[b, :, a])
+        fluid[b, :, a] = np.where(share > 0.5, label, fluid[b, :, a])
 
     for centre, radius_um in eye.cysts(month):
-        paint(centre, radius_um, (tissue.ilm_um + tissue.ellipsoid_um) / 2 + 20, 0.04)
+        paint(centre, radius_um, (tissue.ilm_um + tissue.ellipsoid_um) / 2 + 20, 0.04, INTRARETINAL)
     foci = zip(eye.foci.centre.T, eye.foci.size_um(month), eye.foci.lift_um(month), strict=True)
     for centre, radius_um, lift_um in foci:
         if radius_um > 0:
-            paint(centre, radius_um, tissue.ellipsoid_um + lift_um, 0.8)
+            paint(centre, radius_um, tissue.ellipsoid_um + lift_um, 0.8, 0)
 
 
 def _detect(

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import kstest
 
 from amdprog.params import DAYS_PER_MONTH, SimulateParams
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL
 from amdprog.simulation.anatomy import Exudation, dome
 from amdprog.simulation.clinic import enrol
 from amdprog.simulation.eye import MONTHS, draw_eye
@@ -97,6 +98,22 @@ def test_fluid_comes_at_conversion_and_not_before(subtle, least_um, most_um):
     assert after.measurements["drusen_volume_mm3"] == pytest.approx(
         before.measurements["drusen_volume_mm3"], rel=0.01
     )
+
+
+def test_the_true_fluid_is_dark_and_the_true_atrophy_lets_light_through():
+    rng = np.random.default_rng(2)
+    eye = replace(draw_eye(rng), exudation=Exudation.draw(rng, subtle=False))
+    dry, wet = (
+        acquire(one, 0, COARSE, np.random.default_rng(0))
+        for one in (eye, replace(eye, conversion_month=-1, atrophy_month=-40))
+    )
+    assert not dry.fluid.any()
+    assert not dry.atrophy.any()
+    for label in (INTRARETINAL, SUBRETINAL):
+        assert np.median(wet.scan.pixels[wet.fluid == label]) < 40
+    under = np.rint(wet.layers["bm"] + 3).astype(int)[:, None]
+    choroid = np.take_along_axis(wet.scan.pixels, under, axis=1)[:, 0]
+    assert choroid[wet.atrophy].mean() > 1.2 * choroid[~wet.atrophy].mean()
 
 
 def test_drusen_grow_and_regress_and_their_volume_is_a_domes():
