@@ -77,7 +77,7 @@ def select_scans(
             if value is not None:
                 raise ArgumentError(f"{option} cannot be used with --visits. Put it in the table.")
         path = as_path(visits)
-        settings = _table_settings(path, table or {})
+        settings = table_settings(path, table or {})
         return Selection(_with_kept(_in_table(path, settings, step, covariates, event)), [])
 
     if not scans:
@@ -184,7 +184,7 @@ def _volumes(path: Path, series: str | None) -> list[tuple[str | None, Header]]:
     return [(None, headers[0] if headers else Header())]
 
 
-def _table_settings(table: Path, given: Mapping[str, Any]) -> TableParams:
+def table_settings(table: Path, given: Mapping[str, Any]) -> TableParams:
     """A study's settings describe its own table, and not another clinic's."""
     study = Study.find() if enclosing_root() else None
     if not study or (study.root / study.params.data.visits).resolve() != table.resolve():
