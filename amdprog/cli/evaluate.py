@@ -8,6 +8,7 @@ import typer
 from amdprog.cli import table_options
 from amdprog.cli.study import run_stage
 from amdprog.errors import InputError
+from amdprog.runtime.machine import quick_imports
 
 
 @table_options.reads_a_table
@@ -66,7 +67,8 @@ def evaluate(
             "Give --visits, --predictions and --out together, or no option for the study's stage."
         )
 
-    from amdprog.stages.evaluate import score_predictions
+    with quick_imports():
+        from amdprog.stages.evaluate import score_predictions
 
     params = table_options.params_with(Study.find() if enclosing_root() else None, table)
     score_predictions(visits, predictions, out, params, event=event, threshold=threshold)

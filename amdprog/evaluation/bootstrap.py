@@ -1,8 +1,8 @@
 """Confidence intervals and tests by a bootstrap of patients, whose scans are not independent.
 
 This is the cluster bootstrap (Field and Welsh 2007). A resample is a column of weights, each scan
-counting as often as its patient was drawn. Every statistic in this package takes weights of shape
-(scans, resamples) and gives one value a column.
+counting as often as its patient was drawn. Every statistic in this package takes `Weights` and
+gives one value a column.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 _TAIL = 0.025
-_BLOCK_CELLS = 2**21
+_BLOCK_CELLS = 2**23
 _MIN_BLOCK_COLUMNS = 64
 
 
@@ -29,6 +29,55 @@ class Estimate:
     low: float | None = None
     high: float | None = None
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Weights:
+    """How much each scan counts in each resample: `table` is (rows, resamples), and `row` (scans,).
+
+    A patient's scans share a row, so a sum over the scans is a far shorter one over patients.
+    """
+
+    table: Floats
+    row: Indices
+
+    @classmethod
+    def of(cls, matrix: Floats) -> Self:
+        return cls(matrix, np.arange(len(matrix)))
+
+    @classmethod
+    def equal(cls, scans: int) -> Self:
+        """The data as they are, in one column."""
+        return cls(np.ones((1, 1)), np.zeros(scans, np.intp))
+
+    @property
+    def columns(self) -> int:
+        return self.table.shape[1]
+
+    def matrix(self, columns: Indices | slice = slice(None)) -> Floats:
+        """(scans, resamples)."""
+        return self.table[:, columns][self.row]
+
+    def total(self, values: Floats | Flags) -> Floats:
+        """The weighted sum of a value for each scan: (resamples,)."""
+        return np.asarray(np.bincount(self.row, values, len(self.table)) @ self.table)
+
+    def histogram(self, bins: Indices, size: int, shares: Floats | Flags) -> Floats:
+        """The weight in each of `size` bins, to which each scan gives a share of its own.
+
+        This (size, resamples) matrix is all that most statistics need of the weights.
+        """
+        from scipy.sparse import csr_array  # Slow to import, and scoring a scan has no need of it.
+
+        given = np.flatnonzero(shares)
+        cells = shares[given].astype(float), (bins[given], self.row[given])
+        return np.asarray(csr_array(cells, (size, len(self.table))) @ self.table)
+
+    def scaled(self, factors: Floats, group: Indices) -> Self:
+        """Each scan's weights times `factors[group]`, where `factors` is (groups, resamples)."""
+        pairs, row = np.unique(group * len(self.table) + self.row, return_inverse=True)
+        groups, rows = np.divmod(pairs, len(self.table))
+        return type(self)(factors[groups] * self.table[rows], row)
 
 
 @dataclass(frozen=True)
@@ -52,12 +101,13 @@ class Resamples:
         """The same resamples, for some of the scans."""
         return replace(self, patient=self.patient[scans])
 
-    def apply(self, statistic: Callable[[Floats], Floats]) -> Floats:
+    def apply(self, statistic: Callable[[Weights], Floats]) -> Floats:
         """The statistic's draws, along the last axis, a block at a time to bound the memory."""
         step = max(_MIN_BLOCK_COLUMNS, _BLOCK_CELLS // max(len(self.patient), 1))
+        patients, row = np.unique(self.patient, return_inverse=True)
         starts = range(0, self.counts.shape[1], step)
-        blocks = (self.counts[self.patient, start : start + step] for start in starts)
-        return np.concatenate([statistic(block.astype(float)) for block in blocks], axis=-1)
+        blocks = (self.counts[patients, start : start + step].astype(float) for start in starts)
+        return np.concatenate([statistic(Weights(block, row)) for block in blocks], axis=-1)
 
 
 def estimate(draws: Floats, reason: str | None = None) -> Estimate:
@@ -100,17 +150,5 @@ def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
     return quotient
 
 
-def weighted_mean(values: Floats, weights: Floats) -> Floats:
-    return ratio(*np.array([values, np.ones(len(values))]) @ weights)
-
-
-def histogram(bins: Indices, size: int, chosen: Flags, weights: Floats) -> Floats:
-    """The total weight of the chosen scans in each of `size` bins: (size, resamples).
-
-    This is the one pass over the weights that a statistic needs: the rest works on the bins.
-    """
-    from scipy.sparse import csc_array  # Slow to import, and scoring a scan has no need of it.
-
-    # A column for each scan, with a 1 in the row of its bin if it is chosen.
-    ones = np.ones(chosen.sum()), bins[chosen], np.concatenate([[0], chosen.cumsum()])
-    return np.asarray(csc_array(ones, (size, len(weights))) @ weights)
+def weighted_mean(values: Floats, weights: Weights) -> Floats:
+    return ratio(weights.total(values), weights.total(np.ones(len(values))))

@@ -3,68 +3,78 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from amdprog.evaluation.bootstrap import Floats, Indices, ratio, weighted_mean
+from amdprog.evaluation.bootstrap import Floats, Indices, Weights, ratio, weighted_mean
 from amdprog.evaluation.censoring import FollowUp
 
 _EXTREME = 1e-6
+_GRID_POINTS = 256
 _NEWTON_STEPS = 30
 _TOLERANCE = 1e-3  # Of a step. The error after it is about its square.
 
 
-def brier_score(events: Floats, predicted: Floats, weights: Floats) -> Floats:
+def brier_score(events: Floats, predicted: Floats, weights: Weights) -> Floats:
     """The mean squared error. With censoring weights it is the score of Graf et al. (1999)."""
     return weighted_mean((events - predicted) ** 2, weights)
 
 
-def calibration_slope(events: Floats, predicted: Floats, weights: Floats) -> Floats:
+def calibration_slope(events: Floats, predicted: Floats, weights: Weights) -> Floats:
     """The slope of a weighted logistic regression of the events on logit(predicted) (Cox 1958).
 
     It is 1 when calibrated and less when predictions are too extreme. It is NaN when the
     predictions are all the same, or separate the outcomes so that no finite slope fits.
     """
     x = logit(np.clip(predicted, _EXTREME, 1 - _EXTREME))
-    if not x.size or np.ptp(x) < _EXTREME:
-        return np.full(weights.shape[1], np.nan)
-    powers = (x - x.mean()) ** np.arange(3)[:, None]
-    observed, rate = (powers[:2] * events) @ weights, weighted_mean(events, weights)
+    if not (x.size and np.ptp(x) >= _EXTREME):
+        return np.full(weights.columns, np.nan)
+    x -= x.mean()
+    observed = np.array([weights.total(events), weights.total(events * x)])
+    rate = weighted_mean(events, weights)
     flat = np.array([logit(rate), np.zeros(len(rate))])
-    if not (usable := np.isfinite(flat[0])).any():
-        return np.full(len(rate), np.nan)
-    # Resamples are alike. From the fit to one of them, the first step for all is one product.
-    one = [usable.argmax()]
-    near = _logistic_fit(powers, observed[:, one], weights[:, one], flat[:, one])
-    chance = expit(near[:, 0] @ powers[:2])
-    sums = np.vstack([powers[:2] * chance, powers * chance * (1 - chance)]) @ weights
-    start = near + _newton_step(observed - sums[:2], sums[2:])
-    slopes = _logistic_fit(powers, observed, weights, np.where(usable, start, np.nan))[1]
-    if (again := usable & np.isnan(slopes)).any():
-        slopes[again] = _logistic_fit(
-            powers, observed[:, again], weights[:, again], flat[:, again]
-        )[1]
-    return np.asarray(slopes)
+
+    def exact(columns: Indices) -> Floats:
+        return _logistic_fit(x, weights.matrix(columns), observed[:, columns], flat[:, columns])
+
+    # Resamples are alike, so all start from the fit to the first, and go on with a grid of x.
+    # The grid moves each slope a little, and the first shows by how much: under 1e-4 is left.
+    first = exact(np.arange(1))
+    slopes: Floats = _logistic_fit(*_on_grid(x, weights), observed, first.repeat(len(rate), 1))[1]
+    slopes += first[1] - slopes[0]
+    failed_or_steep = np.flatnonzero(~(np.abs(slopes) * np.ptp(x) < _GRID_POINTS / 4))
+    slopes[failed_or_steep] = exact(failed_or_steep)[1]
+    return slopes
 
 
-def _logistic_fit(powers: Floats, observed: Floats, weights: Floats, start: Floats) -> Floats:
+def _on_grid(x: Floats, weights: Weights) -> tuple[Floats, Floats]:
+    """Fewer values of x and their weights, with each scan shared between the two nearest."""
+    grid = np.unique(x)
+    if len(grid) > 2 * _GRID_POINTS:
+        even = np.linspace(grid[0], grid[-1], _GRID_POINTS)
+        grid = np.union1d(even, grid[:: len(grid) // _GRID_POINTS])
+    above = grid.searchsorted(x).clip(min=1)
+    share = (grid[above] - x) / (grid[above] - grid[above - 1])
+    size = len(grid)
+    return grid, weights.histogram(above - 1, size, share) + weights.histogram(
+        above, size, 1 - share
+    )
+
+
+def _logistic_fit(x: Floats, weights: Floats, observed: Floats, start: Floats) -> Floats:
     """Intercept and slope by Newton's method, as (2, resamples). NaN where it does not converge.
 
-    `powers` is 1, x and x², as (3, scans). `observed` has the sums of 1 and x over the events.
+    `observed` has the weighted sums of 1 and of x over the events.
     """
+    powers = x ** np.arange(3)[:, None]
     fit, converged = start.copy(), np.zeros(start.shape[1], bool)
     for _ in range(_NEWTON_STEPS):
         fitting = ~converged & np.isfinite(fit).all(axis=0)
         if not fitting.any():
             break
-        columns = slice(None) if fitting.all() else fitting  # A slice copies nothing.
-        one_in = powers[:2].T @ -fit[:, columns]  # In place, this becomes 1 / chance.
-        with np.errstate(over="ignore"):
-            np.exp(one_in, out=one_in)
-        one_in += 1
-        expected = weights[:, columns] / one_in
-        sums = powers @ expected
-        expected /= one_in
-        step = _newton_step(observed[:, columns] - sums[:2], sums - powers @ expected)
-        fit[:, columns] += step
-        converged[columns] = np.abs(step).max(axis=0) < _TOLERANCE
+        chance = expit(powers[:2].T @ fit[:, fitting])
+        expected = weights[:, fitting] * chance
+        gradient = observed[:, fitting] - powers[:2] @ expected
+        step = _newton_step(gradient, powers @ (expected * (1 - chance)))
+        fit[:, fitting] += step
+        converged[fitting] = np.abs(step).max(axis=0) < _TOLERANCE
     return np.where(converged, fit, np.nan)
 
 
@@ -93,5 +103,6 @@ def net_benefit(
     The rate among flagged scans is their own Kaplan–Meier estimate (Vickers et al. 2008).
     """
     flagged = (predicted[:, None] >= thresholds).astype(float)
-    rate, share = follow_up.event_rate(horizon_months, flagged), flagged.mean(axis=0)
+    rate = follow_up.event_rate(horizon_months, Weights.of(flagged))
+    share = flagged.mean(axis=0)
     return np.where(share > 0, share * (rate - (1 - rate) * thresholds / (1 - thresholds)), 0.0)

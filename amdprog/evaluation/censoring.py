@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from amdprog.evaluation.bootstrap import Flags, Floats, histogram, ratio
+from amdprog.evaluation.bootstrap import Flags, Floats, Weights, ratio
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,15 @@ class FollowUp:
         """1 if converted by then and 0 otherwise. Sound only with `censoring_weights`."""
         return (self.converted & (self.months <= horizon_months)).astype(float)
 
-    def event_rate(self, horizon_months: float, weights: Floats) -> Floats:
+    def event_rate(self, horizon_months: float, weights: Weights) -> Floats:
         """One minus the Kaplan–Meier (1958) estimate at the horizon. NaN past all follow-up."""
         times = np.unique(self.months[self.events(horizon_months) == 1])
         survival = np.prod(1 - hazards(self.months, self.converted, times, weights), axis=0)
-        followed = (self.months >= horizon_months) @ weights > 0
+        followed = weights.total(self.months >= horizon_months) > 0
         return np.where(followed | (survival == 0), 1 - survival, np.nan)
 
-    def censoring_weights(self, horizon_months: float, weights: Floats) -> Floats:
-        """Inverse probability of censoring weights, (scans, resamples), by reverse Kaplan–Meier.
+    def censoring_weights(self, horizon_months: float, weights: Weights) -> Weights:
+        """Inverse probability of censoring weights, by reverse Kaplan–Meier.
 
         A scan lost before the horizon hands its weight to those followed for longer, so each
         column keeps its sum (Efron 1967). A column in which nobody is left to take it is NaN.
@@ -57,22 +57,20 @@ class FollowUp:
         # A conversion on the day of a loss comes before it.
         months = np.where(self.converted, np.nextafter(self.months, -np.inf), self.months)
         staying = np.cumprod(1 - hazards(months, lost, times, weights), axis=0)
-        ones = np.ones((1, weights.shape[1]))
+        ones = np.ones((1, weights.columns))
         factors = np.vstack([ones, ratio(1, staying), 0 * ones])
         factors[:, np.isnan(factors[-2])] = np.nan
-        adjusted: Floats = factors[np.where(lost, -1, times.searchsorted(months, "right"))]
-        adjusted *= weights
-        return adjusted
+        return weights.scaled(factors, np.where(lost, -1, times.searchsorted(months, "right")))
 
 
-def hazards(months: Floats, event: Flags, times: Floats, weights: Floats) -> Floats:
+def hazards(months: Floats, event: Flags, times: Floats, weights: Weights) -> Floats:
     """At each of the sorted `times`, the share of those at risk who have the event then.
 
     These are the steps of the Nelson–Aalen estimate, as (times, resamples). A scan is at risk up
     to and including its `months`. With nobody at risk, the step is 0.
     """
     reached, size = times.searchsorted(months, "right"), len(times) + 1
-    leaving = histogram(reached, size, reached > 0, weights)[1:]
-    events = histogram(reached, size, event & np.isin(months, times), weights)[1:]
+    leaving = weights.histogram(reached, size, reached > 0)[1:]
+    events = weights.histogram(reached, size, event & np.isin(months, times))[1:]
     at_risk = np.cumsum(leaving[::-1], axis=0)[::-1]
     return np.asarray(events / np.where(at_risk > 0, at_risk, 1))

@@ -1,7 +1,7 @@
 """How well a score ranks scans.
 
 `outcome` is 1 for a case, 0 for a control, or NaN for unknown, which is left out. `outcome` and
-`score` are (scans,), and `weights` is (scans, resamples). A metric that lacks a class is NaN.
+`score` are (scans,). A metric that lacks a class is NaN.
 
 A case is compared only with the controls of its own `stratum`, such as its fold. Each fold's model
 expects the other folds' rate of conversion, so ranking scans across folds biases every one of
@@ -14,24 +14,26 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from amdprog.evaluation.bootstrap import Flags, Floats, Indices, histogram, ratio
+from amdprog.evaluation.bootstrap import Flags, Floats, Indices, Weights, ratio
 from amdprog.evaluation.censoring import FollowUp
 
 
 def auc(outcome: ArrayLike, score: ArrayLike, stratum: ArrayLike = 0) -> float:
     """The area under the ROC curve, with a tie counting half."""
     outcome, score = np.asarray(outcome, dtype=float), np.asarray(score, dtype=float)
-    return float(weighted_auc(outcome, score, np.ones((len(score), 1)), stratum)[0])
+    return float(weighted_auc(outcome, score, Weights.equal(len(score)), stratum)[0])
 
 
-def weighted_auc(outcome: Floats, score: Floats, weights: Floats, stratum: ArrayLike = 0) -> Floats:
+def weighted_auc(
+    outcome: Floats, score: Floats, weights: Weights, stratum: ArrayLike = 0
+) -> Floats:
     """The Mann–Whitney statistic: the share of case–control pairs in which the case scores higher.
 
     This is the mean of the strata's AUCs, weighted by their pairs. With censoring weights, it is
     the cumulative/dynamic AUC (Uno et al. 2007).
     """
     if np.isnan(score[~np.isnan(outcome)]).any():
-        return np.full(weights.shape[1], np.nan)
+        return np.full(weights.columns, np.nan)
     rank, strata = _numbered(score, len(score)), _numbered(stratum, len(score))
     return ratio(*_count_pairs(outcome == 1, outcome == 0, rank, strata, weights))
 
@@ -41,7 +43,8 @@ def expected_auc(truth: Floats, score: Floats, stratum: ArrayLike = 0) -> float:
 
     `truth` is the true chance, so this has none of the noise of the outcomes that were drawn.
     """
-    outcome, weights = np.repeat([1.0, 0.0], len(truth)), np.r_[truth, 1 - truth][:, None]
+    outcome = np.repeat([1.0, 0.0], len(truth))
+    weights = Weights.of(np.r_[truth, 1 - truth][:, None])
     strata = np.tile(_numbered(stratum, len(score)), 2)
     return float(weighted_auc(outcome, np.tile(score, 2), weights, strata)[0])
 
@@ -50,7 +53,7 @@ def concordance(
     follow_up: FollowUp,
     horizon_months: float,
     score: Floats,
-    weights: Floats,
+    weights: Weights,
     stratum: ArrayLike = 0,
 ) -> Floats:
     """The concordance index of Harrell et al. (1982), with follow-up cut at the horizon.
@@ -64,7 +67,7 @@ def concordance(
     times = np.unique(follow_up.months[event])
     times_outlasted = times.searchsorted(follow_up.months, "right") - event
     rank, strata = _numbered(score, len(score)), _numbered(stratum, len(score))
-    counts = np.zeros((2, weights.shape[1]))
+    counts = np.zeros((2, weights.columns))
     for half in 2 ** np.arange(len(times).bit_length()):
         block, place = np.divmod(times_outlasted, 2 * half)
         later = place >= half
@@ -74,13 +77,13 @@ def concordance(
 
 
 def average_precision(
-    outcome: Floats, score: Floats, weights: Floats, stratum: ArrayLike = 0
+    outcome: Floats, score: Floats, weights: Weights, stratum: ArrayLike = 0
 ) -> Floats:
     """The area under the precision–recall curve: the mean over cases of the precision at its score.
 
     The curve is taken as steps, since interpolation would flatter it (Davis and Goadrich 2006).
     """
-    area, cases = np.zeros((2, weights.shape[1]))
+    area, cases = np.zeros((2, weights.columns))
     for hits, false_alarms in _flagged(outcome, score, weights, stratum):
         flagged, has_controls = hits + false_alarms, false_alarms[-1] > 0
         precision = hits / np.where(flagged > 0, flagged, 1)
@@ -93,7 +96,7 @@ def sensitivity_at(
     specificities: ArrayLike,
     outcome: Floats,
     score: Floats,
-    weights: Floats,
+    weights: Weights,
     stratum: ArrayLike = 0,
 ) -> Floats:
     """The best sensitivity of any threshold at least this specific: (specificities, resamples).
@@ -101,7 +104,7 @@ def sensitivity_at(
     Each stratum has its own threshold, and counts by its pairs, as in `roc_curve`.
     """
     # The allowance keeps 1 − 0.9 of 10 controls from rounding down to none.
-    rates, columns = 1 - np.asarray(specificities) + 1e-12, np.arange(weights.shape[1])
+    rates, columns = 1 - np.asarray(specificities) + 1e-12, np.arange(weights.columns)
     total, pairs = np.zeros((len(rates), len(columns))), np.zeros(len(columns))
     for hits, false_alarms in _flagged(outcome, score, weights, stratum):
         controls = false_alarms[-1]
@@ -153,11 +156,10 @@ def delong_p_value(
     return math.erfc(abs(difference) / math.sqrt(2 * variance)) if variance > 0 else None
 
 
-def sensitivity_specificity(outcome: Floats, positive: Flags, weights: Floats) -> Floats:
+def sensitivity_specificity(outcome: Floats, positive: Flags, weights: Weights) -> Floats:
     """Of the decisions `positive`, with unknown outcomes left out: (2, resamples)."""
-    classes = np.array([outcome == 1, outcome == 0])
-    right = classes & np.array([positive, ~positive])
-    return ratio(right @ weights, classes @ weights)
+    sides = (outcome == 1, positive), (outcome == 0, ~positive)
+    return np.array([ratio(weights.total(of & right), weights.total(of)) for of, right in sides])
 
 
 def youden_threshold(outcomes: ArrayLike, probabilities: ArrayLike) -> float:
@@ -202,7 +204,7 @@ def _classes(outcome: Floats, stratum: ArrayLike) -> Iterator[tuple[Flags, Flags
 
 
 def _count_pairs(
-    cases: Flags, controls: Flags, rank: Indices, strata: Indices, weights: Floats
+    cases: Flags, controls: Flags, rank: Indices, strata: Indices, weights: Weights
 ) -> Floats:
     """The weight of the pairs within strata whose case ranks higher, and of all: (2, resamples)."""
     # On one axis the strata follow one another, between edges, so one running total serves all.
@@ -210,17 +212,17 @@ def _count_pairs(
     place = edges[strata] + 1 + rank
     levels = np.sort(np.concatenate([edges, np.unique(place[cases])]))
     level, at_edges = levels.searchsorted(place), levels.searchsorted(edges)
-    at_level = histogram(level, len(levels), cases, weights)
-    below = histogram(level, len(levels), controls, weights).cumsum(axis=0)
+    at_level = weights.histogram(level, len(levels), cases)
+    below = weights.histogram(level, len(levels), controls).cumsum(axis=0)
     if (tied := controls & (levels[level] == place)).any():
-        below -= histogram(level, len(levels), tied, weights) / 2
+        below -= weights.histogram(level, len(levels), tied) / 2
     of_cases, before = np.add.reduceat(at_level, at_edges[:-1]), below[at_edges]
     concordant = np.einsum("lr,lr->r", at_level, below) - (of_cases * before[:-1]).sum(axis=0)
     return np.array([concordant, (of_cases * np.diff(before, axis=0)).sum(axis=0)])
 
 
 def _flagged(
-    outcome: Floats, score: Floats, weights: Floats, stratum: ArrayLike
+    outcome: Floats, score: Floats, weights: Weights, stratum: ArrayLike
 ) -> Iterator[tuple[Floats, Floats]]:
     """For each stratum, the weights of cases and of controls that each threshold flags.
 
@@ -229,7 +231,7 @@ def _flagged(
     for cases, controls in _classes(outcome, stratum):
         thresholds = np.unique(-score[cases])
         first, size = 1 + thresholds.searchsorted(-score), len(thresholds) + 2
-        hits, false_alarms = (histogram(first, size, side, weights) for side in (cases, controls))
+        hits, false_alarms = (weights.histogram(first, size, side) for side in (cases, controls))
         yield hits.cumsum(axis=0), false_alarms.cumsum(axis=0)
 
 

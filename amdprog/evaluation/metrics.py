@@ -16,6 +16,7 @@ from amdprog.evaluation.bootstrap import (
     Flags,
     Floats,
     Resamples,
+    Weights,
     all_or_none,
     estimate,
     ratio,
@@ -61,7 +62,7 @@ def model_metrics(task: Task, scans: pd.DataFrame) -> Estimates:
     predicted, events = task.predicted(scans), task.to_conversion.events(task.months)
     outcome, fold = task.outcome, task.fold
 
-    def statistics(weights: Floats) -> dict[str, Floats]:
+    def statistics(weights: Weights) -> dict[str, Floats]:
         adjusted = task.to_conversion.censoring_weights(task.months, weights)
         sensitivities = sensitivity_at(
             [*_SPECIFICITIES.values()], outcome, predicted, weights, fold
@@ -100,7 +101,7 @@ def brief_metrics(task: Task, scans: pd.DataFrame, *, slope: bool = False) -> Es
     task, predicted = task.of_model(scans), task.predicted(scans)
     events = task.to_conversion.events(task.months)
 
-    def statistics(weights: Floats) -> dict[str, Floats]:
+    def statistics(weights: Weights) -> dict[str, Floats]:
         adjusted = task.to_conversion.censoring_weights(task.months, weights)
         calibration = _calibration(events, predicted, weights, adjusted)
         found = {
@@ -117,7 +118,7 @@ def brief_metrics(task: Task, scans: pd.DataFrame, *, slope: bool = False) -> Es
 def auc_and_calibration(task: Task, predicted: Floats) -> tuple[Estimate, Estimate]:
     """The AUC and observed/expected: enough for a subgroup."""
 
-    def statistics(weights: Floats) -> dict[str, Floats]:
+    def statistics(weights: Weights) -> dict[str, Floats]:
         observed = task.to_conversion.event_rate(task.months, weights)
         return {
             "auc": weighted_auc(task.outcome, predicted, weights, task.fold),
@@ -145,7 +146,7 @@ def _other_aucs(task: Task, predicted: Floats) -> Estimates:
 
 
 def _calibration(
-    events: Floats, predicted: Floats, weights: Floats, adjusted: Floats
+    events: Floats, predicted: Floats, weights: Weights, adjusted: Weights
 ) -> dict[str, Floats]:
     observed, expected = weighted_mean(events, adjusted), weighted_mean(predicted, weights)
     brier, no_predictor = brier_score(events, predicted, adjusted), observed * (1 - observed)
@@ -160,10 +161,10 @@ def _calibration(
 
 
 def _bootstrap(
-    task: Task, statistics: Callable[[Floats], dict[str, Floats]]
+    task: Task, statistics: Callable[[Weights], dict[str, Floats]]
 ) -> dict[str, Estimate]:
     """Every statistic on every resample, or the task's reason against each name."""
-    names = list(statistics(np.ones((len(task.outcome), 1))))
+    names = list(statistics(Weights.equal(len(task.outcome))))
     if task.reason:
         return dict.fromkeys(names, Estimate(None, reason=task.reason))
     reasons = _REASONS | dict.fromkeys(_RANKING, task.auc_reason())
@@ -244,7 +245,7 @@ def _paper_draws(months: int, scans: pd.DataFrame, resamples: Resamples) -> dict
     positive = _positive(scans, months) if "threshold" in scans else None
 
     def of_fold(rows: Flags) -> Floats:
-        def statistics(weights: Floats) -> Floats:
+        def statistics(weights: Weights) -> Floats:
             found = [weighted_auc(outcome[rows], p[rows], weights)]
             if positive is not None:
                 rates = sensitivity_specificity(outcome[rows], positive[rows], weights)

@@ -9,7 +9,7 @@ from lifelines import KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
 from numpy.typing import NDArray
 
-from amdprog.evaluation.bootstrap import Flags, Floats, Resamples, estimate
+from amdprog.evaluation.bootstrap import Flags, Floats, Resamples, Weights, estimate
 from amdprog.evaluation.censoring import FollowUp, hazards
 from amdprog.evaluation.small_groups import Table, blank, hidden_parts, hidden_steps
 from amdprog.params import DAYS_PER_MONTH, GROUPS
@@ -139,7 +139,7 @@ def incidence_table(eyes: pd.DataFrame, resamples: Resamples) -> Table | None:
         {
             "month": months,
             "at_risk": (seen.months[:, None] >= months).sum(axis=0),
-            "kaplan_meier": [seen.event_rate(t, np.ones((len(eyes), 1)))[0] for t in months],
+            "kaplan_meier": [seen.event_rate(t, Weights.equal(len(eyes)))[0] for t in months],
             "aalen_johansen": converted[:, 0],
             "ci_low": low,
             "ci_high": high,
@@ -172,7 +172,7 @@ def follow_up_for_death(eyes: pd.DataFrame) -> tuple[Floats, Flags]:
 
 
 def cumulative_incidence(
-    seen: FollowUp, alive_months: Floats, died: Flags, months: Floats, weights: Floats
+    seen: FollowUp, alive_months: Floats, died: Flags, months: Floats, weights: Weights
 ) -> Floats:
     """Of conversion and of death before it, by Aalen and Johansen (1978): (2, months, resamples).
 
@@ -183,7 +183,7 @@ def cumulative_incidence(
     converting = hazards(seen.months, seen.converted, times, weights)
     until = np.where(seen.converted, np.nextafter(alive_months, -np.inf), alive_months)
     dying = (1 - converting) * hazards(until, died, times, weights)
-    free = np.cumprod(np.vstack([np.ones(weights.shape[1]), 1 - converting - dying]), axis=0)
+    free = np.cumprod(np.vstack([np.ones(weights.columns), 1 - converting - dying]), axis=0)
     steps = np.pad(free[:-1] * np.array([converting, dying]), ((0, 0), (1, 0), (0, 0)))
     return np.asarray(steps.cumsum(axis=1)[:, times.searchsorted(months, "right")])
 

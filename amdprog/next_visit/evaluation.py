@@ -11,7 +11,15 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import rankdata
 
 from amdprog.cohort.sheet import KEYS
-from amdprog.evaluation.bootstrap import Estimate, Floats, Resamples, estimate, ratio, weighted_mean
+from amdprog.evaluation.bootstrap import (
+    Estimate,
+    Floats,
+    Resamples,
+    Weights,
+    estimate,
+    ratio,
+    weighted_mean,
+)
 from amdprog.next_visit.baselines import (
     SIGMAS,
     Pixels,
@@ -242,7 +250,7 @@ class Estimates:
     def errors(self, ours: str, *baselines: str) -> dict[str, Any]:
         """Each `mse_<name>`, and ours over each baseline's on the same resamples."""
 
-        def against(baseline: str) -> Callable[[Floats], Floats]:
+        def against(baseline: str) -> Callable[[Weights], Floats]:
             return lambda weights: ratio(
                 self._mean_of(f"mse_{ours}")(weights), self._mean_of(f"mse_{baseline}")(weights)
             )
@@ -255,10 +263,10 @@ class Estimates:
     def regression(self, measurement: str, method: str) -> dict[str, Any]:
         """A cell of the paper's table 1, and the same for the change since the last visit."""
 
-        def score(of: Callable[..., Floats], change: bool) -> Callable[[Floats], Floats]:
+        def score(of: Callable[..., Floats], change: bool) -> Callable[[Weights], Floats]:
             names = [f"{measurement}_{part}" for part in ("true", method, "repeat_last")]
 
-            def statistic(weights: Floats) -> Floats:
+            def statistic(weights: Weights) -> Floats:
                 truth, predicted, last = self.table[names].to_numpy(float).T
                 return of(truth - change * last, predicted - change * last, weights)
 
@@ -273,11 +281,11 @@ class Estimates:
             "it does not vary between these sequences",
         )
 
-    def _mean_of(self, column: str) -> Callable[[Floats], Floats]:
+    def _mean_of(self, column: str) -> Callable[[Weights], Floats]:
         return lambda weights: weighted_mean(self.table[column].to_numpy(float), weights)
 
     def _as_keys(
-        self, statistics: Mapping[str, Callable[[Floats], Floats]], reason: str | None = None
+        self, statistics: Mapping[str, Callable[[Weights], Floats]], reason: str | None = None
     ) -> dict[str, Any]:
         keys: dict[str, Any] = {}
         for name, statistic in statistics.items():
@@ -289,7 +297,7 @@ class Estimates:
                 keys[f"{name}_reason"] = found.reason
         return keys
 
-    def _estimate(self, statistic: Callable[[Floats], Floats], reason: str | None) -> Estimate:
+    def _estimate(self, statistic: Callable[[Weights], Floats], reason: str | None) -> Estimate:
         if self.table.empty:
             return Estimate(None, reason=self.if_empty)
         found = estimate(self._resamples.apply(statistic), reason)
@@ -302,21 +310,21 @@ class Estimates:
         return Resamples.draw(self.table["patient"], resamples=self.resamples, seed=self.seed)
 
 
-def r_squared(truth: Floats, predicted: Floats, weights: Floats) -> Floats:
+def r_squared(truth: Floats, predicted: Floats, weights: Weights) -> Floats:
     return 1 - ratio(weighted_mean((predicted - truth) ** 2, weights), _variance(truth, weights))
 
 
-def scaled_error(truth: Floats, predicted: Floats, weights: Floats) -> Floats:
+def scaled_error(truth: Floats, predicted: Floats, weights: Weights) -> Floats:
     """The mean absolute error once the truth is scaled to unit variance."""
     return ratio(
         weighted_mean(np.abs(predicted - truth), weights), np.sqrt(_variance(truth, weights))
     )
 
 
-def _variance(values: Floats, weights: Floats) -> Floats:
+def _variance(values: Floats, weights: Weights) -> Floats:
     """Exactly 0 for a resample of equal values, which rounding would leave a little above."""
     deviations = values[:, None] - weighted_mean(values, weights)
-    variance = (weights * deviations**2).sum(axis=0) / weights.sum(axis=0)
+    variance = np.average(deviations**2, axis=0, weights=weights.matrix())
     return np.where(variance > 1e-20 * np.square(values).max(), variance, 0)
 
 

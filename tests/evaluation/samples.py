@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.evaluation.censoring import FollowUp
 
 
@@ -27,12 +28,13 @@ def followed(seed, size=150, *, ties=True):
 
 
 def weights(rng, size):
-    return np.c_[np.ones(size), rng.poisson(1, (size, 2))]
+    """Some scans share their weights, as one patient's do."""
+    return Weights(np.c_[np.ones(size), rng.poisson(1, (size, 2))], rng.integers(size, size=size))
 
 
 def resamples(weights):
     """For each column, the rows that it stands for, each as often as its weight."""
-    return [np.repeat(np.arange(len(weights)), column.astype(int)) for column in weights.T]
+    return [np.repeat(np.arange(len(w)), w.astype(int)) for w in weights.matrix().T]
 
 
 def structured(follow_up):
@@ -43,7 +45,7 @@ def structured(follow_up):
 def share_of_pairs(paired, score, weights):
     """Of the pairs (i, j) that are marked, the share in which i scores higher, by counting all."""
     higher = (np.sign(np.subtract.outer(score, score)) + 1) / 2
-    return [np.average(higher, weights=paired * np.outer(w, w)) for w in weights.T]
+    return [np.average(higher, weights=paired * np.outer(w, w)) for w in weights.matrix().T]
 
 
 def areds_eyes(real_data):

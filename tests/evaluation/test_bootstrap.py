@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from amdprog.evaluation.bootstrap import Estimate, Resamples, estimate, p_value
+from amdprog.evaluation.bootstrap import Estimate, Resamples, Weights, estimate, p_value
 
 
 def weights_of(patients, resamples=50, seed=0):
-    return Resamples.draw(patients, resamples=resamples, seed=seed).apply(lambda weights: weights)
+    return Resamples.draw(patients, resamples=resamples, seed=seed).apply(Weights.matrix)
 
 
 def test_a_patients_scans_are_drawn_together():
@@ -23,10 +23,10 @@ def test_draws_follow_the_seed_and_not_the_order_of_scans():
 
 
 def test_a_large_cohort_goes_in_blocks_that_cover_every_resample():
-    drawn = Resamples.draw(np.arange(20_000) // 4, resamples=300, seed=0)
-    widths = drawn.apply(lambda weights: np.full(weights.shape[1], weights.shape[1]))
+    drawn = Resamples.draw(np.arange(80_000) // 4, resamples=300, seed=0)
+    widths = drawn.apply(lambda weights: np.full(weights.columns, weights.columns))
     assert widths.max() < 150
-    assert np.array_equal(drawn.apply(lambda weights: weights[0]), drawn.counts[0])
+    assert np.array_equal(drawn.apply(lambda weights: weights.table[0]), drawn.counts[0])
 
 
 def test_the_interval_holds_the_middle_95_percent():

@@ -5,6 +5,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sksurv import metrics
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.evaluation.calibration import (
     brier_score,
     calibration_groups,
@@ -25,23 +26,33 @@ def test_the_brier_score_agrees_with_scikit_survival():
     assert brier_score(follow_up.events(12), predicted, adjusted) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("size", [150, 3000])
 @pytest.mark.parametrize("power", [0.05, 1, 3])
-def test_the_slope_agrees_with_scikit_learn(power):
-    follow_up, predicted, weights = followed(4, ties=False)
+def test_the_slope_agrees_with_scikit_learn(power, size):
+    follow_up, predicted, weights = followed(4, size, ties=False)
     events, adjusted = follow_up.events(12), follow_up.censoring_weights(12, weights)
     predicted = predicted**power
     regression = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
     x = logit(predicted)[:, None]
-    expected = [regression.fit(x, events, column).coef_.item() for column in adjusted.T]
-    assert calibration_slope(events, predicted, adjusted) == pytest.approx(expected, rel=1e-6)
+    expected = [regression.fit(x, events, column).coef_.item() for column in adjusted.matrix().T]
+    assert calibration_slope(events, predicted, adjusted) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(
     "predicted", [[0.3] * 4, [0.1, 0.2, 0.7, 0.8], [0, 0, 1, 1], [0.1, 0.5, 0.5, 0.9]]
 )
 def test_no_slope_for_constant_or_separating_predictions(predicted):
-    slope = calibration_slope(np.array([0.0, 0, 1, 1]), np.array(predicted), np.ones((4, 1)))
+    slope = calibration_slope(np.array([0.0, 0, 1, 1]), np.array(predicted), Weights.equal(4))
     assert np.isnan(slope).all()
+
+
+def test_no_slope_for_a_resample_that_leaves_out_the_only_misranked_scan():
+    predicted = np.linspace(0.01, 0.99, 2000)
+    events, matrix = (predicted > 0.7).astype(float), np.ones((2000, 2))
+    events[1000], matrix[1000, 1] = 1, 0
+    whole, resampled = calibration_slope(events, predicted, Weights.of(matrix))
+    assert whole > 10
+    assert np.isnan(resampled)
 
 
 def test_groups_rise_and_expect_equally_many_conversions():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter
 from sksurv.metrics import cumulative_dynamic_auc
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.evaluation.censoring import FollowUp
 from amdprog.evaluation.discrimination import weighted_auc
 from tests.evaluation.samples import followed, resamples, structured
@@ -31,15 +32,17 @@ def test_the_weighted_auc_agrees_with_scikit_survival():
 @given(st.lists(st.tuples(st.integers(0, 15), st.booleans(), st.integers(0, 3)), max_size=25))
 def test_the_weights_keep_their_sum_and_leave_the_lost_none(scans):
     months, converted, counts = np.array([*scans, (12, False, 1)], float).T
-    adjusted = FollowUp(months, converted == 1).censoring_weights(12, counts[:, None])[:, 0]
+    adjusted = (
+        FollowUp(months, converted == 1).censoring_weights(12, Weights.of(counts[:, None])).matrix()
+    )
     assert adjusted.sum() == pytest.approx(counts.sum())
     assert not adjusted[(months < 12) & (converted == 0)].any()
 
 
 def test_there_is_no_rate_past_the_end_of_follow_up():
     follow_up = FollowUp(np.array([3.0, 8.0]), np.array([True, False]))
-    assert follow_up.event_rate(6, np.ones((2, 1))) == 0.5
-    assert np.isnan(follow_up.event_rate(12, np.ones((2, 1)))).all()
+    assert follow_up.event_rate(6, Weights.equal(2)) == 0.5
+    assert np.isnan(follow_up.event_rate(12, Weights.equal(2))).all()
 
 
 def test_when_a_conversion_is_dated():

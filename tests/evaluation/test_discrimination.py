@@ -7,6 +7,7 @@ from scipy.stats import norm
 from sklearn import metrics
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.evaluation.censoring import FollowUp
 from amdprog.evaluation.discrimination import (
     auc,
@@ -50,12 +51,12 @@ def test_each_resample_agrees_with_scikit_learn(ours, reference, seed):
 
 def test_a_specificity_that_is_met_exactly_counts():
     outcome, score = np.r_[np.zeros(10), 1, 1], np.r_[np.arange(10), 8.5, 20]
-    assert sensitivity_at([0.9], outcome, score, np.ones((12, 1))).item() == 1
+    assert sensitivity_at([0.9], outcome, score, Weights.equal(12)).item() == 1
 
 
 @pytest.mark.parametrize("outcome", [[0, 0], [1, 1], [1, np.nan], [np.nan, np.nan]])
 def test_a_missing_class_gives_nan(outcome):
-    sample = np.array(outcome, float), np.array([0.2, 0.7]), np.ones((2, 1))
+    sample = np.array(outcome, float), np.array([0.2, 0.7]), Weights.equal(2)
     assert np.isnan(auc(*sample[:2]))
     assert np.isnan(average_precision(*sample)).all()
     assert np.isnan(sensitivity_at([0.9], *sample)).all()
@@ -90,7 +91,7 @@ def test_each_resample_agrees_with_lifelines(ties, horizon):
 
 def test_without_a_conversion_there_are_no_pairs():
     follow_up = FollowUp(np.array([3.0, 20.0]), np.array([False, True]))
-    assert np.isnan(concordance(follow_up, 12, np.array([0.1, 0.2]), np.ones((2, 1)))).all()
+    assert np.isnan(concordance(follow_up, 12, np.array([0.1, 0.2]), Weights.equal(2))).all()
 
 
 def test_it_agrees_with_the_two_sample_jackknife():
@@ -146,7 +147,7 @@ def test_sensitivity_and_specificity_agree_with_scikit_learn():
     outcome, score, weights = scored(0)
     known, positive = ~np.isnan(outcome), score >= 0.5
     expected = recall_score(
-        outcome[known], positive[known], average=None, sample_weight=weights[known, 1]
+        outcome[known], positive[known], average=None, sample_weight=weights.matrix()[known, 1]
     )
     assert sensitivity_specificity(outcome, positive, weights)[::-1, 1] == pytest.approx(expected)
 
@@ -179,8 +180,8 @@ def test_the_concordance_counts_the_pairs_within_each_fold():
 
 
 def test_precision_and_sensitivity_are_scikit_learns_in_each_fold():
-    outcome, score, weights = scored(1)
-    fold, ones = folds_of(outcome), weights[:, :1]
+    outcome, score, _ = scored(1)
+    fold, ones = folds_of(outcome), Weights.equal(len(outcome))
     parts = [
         (outcome[rows], score[rows]) for rows in ((fold == n) & ~np.isnan(outcome) for n in "abc")
     ]

@@ -4,7 +4,7 @@ import pytest
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
 from scipy.stats import CensoredData, ecdf, logrank
 
-from amdprog.evaluation.bootstrap import Resamples
+from amdprog.evaluation.bootstrap import Resamples, Weights
 from amdprog.evaluation.censoring import FollowUp
 from amdprog.evaluation.discrimination import concordance
 from amdprog.evaluation.small_groups import HIDDEN
@@ -100,7 +100,7 @@ def test_a_curve_worked_out_by_hand():
 
 def test_the_areds_outcomes_give_the_curves_and_the_concordance_of_r(real_data):
     eyes, months = areds_eyes(real_data).assign(risk_group="high"), np.array([24.0, 60, 120])
-    seen, ones = FollowUp.to_diagnosis(eyes["t_minus"], eyes["t_plus"]), np.ones((len(eyes), 1))
+    seen, ones = FollowUp.to_diagnosis(eyes["t_minus"], eyes["t_plus"]), Weights.equal(len(eyes))
     kaplan_meier = [1 - seen.event_rate(month, ones).item() for month in months]
     assert kaplan_meier == pytest.approx([0.921, 0.743, 0.492], abs=5e-4)
     table = survival_table(eyes).whole.set_index("month")

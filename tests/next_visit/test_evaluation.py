@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.preprocessing import StandardScaler
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.next_visit.evaluation import Estimates, image_metrics, r_squared, scaled_error
 
 
@@ -29,8 +30,8 @@ def scores(patients=30, copies=1):
 def test_the_tables_scores_are_scikit_learns_under_any_weights():
     rng = np.random.default_rng(1)
     truth, predicted = rng.normal(5, 3, (2, 40))
-    weights = rng.integers(0, 4, (40, 3)).astype(float)
-    for n, column in enumerate(weights.T):
+    weights = Weights.of(rng.integers(0, 4, (40, 3)).astype(float))
+    for n, column in enumerate(weights.table.T):
         scale = StandardScaler().fit(truth[:, None], sample_weight=column).transform
         error = mean_absolute_error(
             *map(scale, (truth[:, None], predicted[:, None])), sample_weight=column
