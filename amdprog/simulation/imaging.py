@@ -187,7 +187,8 @@ def acquire(
     height_um = (bm_um[:, None] - spacing.axial_um * np.arange(rows)[:, None]).astype(np.float32)
 
     signal = _paint_bands(tissue, bm_um, rows, spacing.axial_um)
-    signal *= _choroid_texture(eye, x, y, height_um, scanner.reach_um)
+    choroid = np.s_[:, max(int(bm_um.min() / spacing.axial_um), 0) :]
+    signal[choroid] *= _choroid_texture(eye, x, y, height_um[choroid], scanner.reach_um)
     bottom, top = (level[:, None] for level in tissue.pool_um)
     fluid = ((bottom < height_um) & (height_um <= top)) * np.uint8(SUBRETINAL)
     _paint_spots(signal, fluid, eye, month, tissue, x, y, height_um)
