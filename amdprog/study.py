@@ -139,7 +139,8 @@ def find_model(given: Path | None) -> Path:
         return root / MODEL
     raise InputError(
         "amdprog ships no conversion model. Name a model file with --model or AMDPROG_MODEL, "
-        "or run this in a study where `dvc repro` has trained one."
+        "or run this in a study where `dvc repro` has trained one. Without a model, "
+        "`amdprog measure SCANS --report review.html` measures the scans and shows every B-scan."
     )
 
 

@@ -16,6 +16,7 @@ from amdprog.progress import console
 
 if TYPE_CHECKING:
     from amdprog.predict.measure import Measured
+    from amdprog.predict.results import Refusal
 
 _SHOWN = {"thickness_centre_um": "Central 1 mm", "drusen_volume_3mm_mm3": "Drusen, 3 mm"}
 _MAX_ROWS = 50
@@ -28,47 +29,82 @@ def measure(
     csv: Annotated[
         Path | None,
         typer.Option(
-            metavar="F.csv", help="Write a row for each scan. An interrupted run continues."
+            metavar="F.csv",
+            help="Write a row for each scan. Without --report, an interrupted run continues.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="F.html",
+            help="Write a page to review every B-scan, the maps, and the change between visits.",
         ),
     ] = None,
     as_json: options.JsonOption = False,
-    ids: options.IdsOption = False,
+    ids: Annotated[
+        bool,
+        typer.Option(
+            "--ids",
+            help="Give the patient IDs in the headers, and show IDs and file names on pages.",
+        ),
+    ] = False,
     cluster: options.ClusterOption = None,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,
     series: options.SeriesOption = None,
     layers: options.LayersOption = None,
+    dates: options.DatesOption = None,
     *,
     table: table_options.Given,
 ) -> None:
     """Measure ETDRS thickness and drusen volume, and look for signs of nAMD. It needs no model.
 
-    Example: amdprog measure exports --csv measurements.csv
+    Example: amdprog measure exports --csv measurements.csv --report review.html
     """
     outputs = Outputs("measure", inputs=[visits, layers, *(scans or ())])
     outputs.check_file(csv, ".csv")
+    outputs.check_file(report, ".html")
 
-    from amdprog.predict.measure import COLUMNS, Measured, measure_all
+    from amdprog.predict.measure import Measured, measure_all
     from amdprog.preprocessing.selection import select_scans
 
-    naming = options.naming(visits, table, spacing, eye)
+    naming = options.naming(visits, table, spacing, eye) | {"dates": options.parse_list(dates)}
     selection = select_scans(scans or (), series=series, layers=layers, ids=ids, **naming)
-    journal = csv and csv.with_name(f".{csv.name}.unfinished")
-    results = measure_all(selection.scans, cluster=cluster, journal_file=journal)
-    if csv and journal:
-        import pandas as pd
+    if report:
+        from amdprog.reporting.review.review import Review
 
-        from amdprog.tables import write_table
-
-        with outputs.file(csv) as scratch:
-            write_table(scratch, pd.DataFrame([one.to_row() for one in results], columns=COLUMNS))
-        journal.unlink(missing_ok=True)
-        console.print(f"Wrote {csv}.")
+        with Review(selection) as review:
+            review.check(report, outputs)
+            results = review.measure(cluster)
+            _write_csv(csv, results, outputs)
+            folder = review.write(report, outputs, ids=ids)
+        console.print(f"Wrote {report}{f', with its pictures in {folder}' if folder else ''}.")
+    else:
+        journal = csv and csv.with_name(f".{csv.name}.unfinished")
+        results = measure_all(selection.scans, cluster=cluster, journal_file=journal)
+        _write_csv(csv, results, outputs)
+        if journal:
+            journal.unlink(missing_ok=True)
     if as_json:
         typer.echo(json.dumps([result.to_json() for result in results], indent=2))
     elif measured := [result for result in results if isinstance(result, Measured)]:
         _print(measured)
     options.finish(results, selection)
+
+
+def _write_csv(
+    path: Path | None, results: "Sequence[Measured | Refusal]", outputs: Outputs
+) -> None:
+    if path is None:
+        return
+    import pandas as pd
+
+    from amdprog.predict.measure import COLUMNS
+    from amdprog.tables import write_table
+
+    with outputs.file(path) as scratch:
+        write_table(scratch, pd.DataFrame([one.to_row() for one in results], columns=COLUMNS))
+    console.print(f"Wrote {path}.")
 
 
 def _print(results: "Sequence[Measured]") -> None:
@@ -94,4 +130,7 @@ def _print(results: "Sequence[Measured]") -> None:
         if one.notice:
             stdout.print(f"{names[one.name]}: {one.notice}", style="yellow")
     rest = f"{len(results) - len(shown):,} more scans. " if len(results) > len(shown) else ""
-    stdout.print(f"{rest}--csv and --json give every zone. Research use only.", style="dim")
+    stdout.print(
+        f"{rest}--csv gives every measurement, and --report every B-scan. Research use only.",
+        style="dim",
+    )

@@ -131,7 +131,7 @@ def _gallery(batch: "Batch") -> "Gallery":
     from amdprog.reporting.risk.gallery import Gallery
 
     model = batch.assessor.model
-    return Gallery(model, batch.selection, input_labels(model.card), partial(heat_map, model))
+    return Gallery(batch.selection, model, input_labels(model.card), partial(heat_map, model))
 
 
 def _write_csv(path: Path, results: "Sequence[Risk | Refusal]", batch: "Batch") -> None:

@@ -12,8 +12,8 @@ from amdprog.errors import InputError
 from amdprog.params import CropParams
 from amdprog.predict.results import Refusal, as_sentence, signs_columns
 from amdprog.preprocessing.named_scan import NamedScan, scan_name
-from amdprog.preprocessing.prepare import Failure, prepare
-from amdprog.preprocessing.selection import select_scans
+from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
+from amdprog.preprocessing.selection import Dates, select_scans
 from amdprog.progress import console
 from amdprog.retina.measurements import MEASUREMENTS, Measurements
 from amdprog.retina.prepare import field_fault
@@ -78,6 +78,7 @@ def measure(
     eye: str | None = None,
     series: str | None = None,
     layers: AnyPath | None = None,
+    dates: Dates | None = None,
     ids: bool = False,
 ) -> list[Measured | Refusal]:
     """Measure scans on all cores, as `amdprog measure` does. The arguments are those of `risk`.
@@ -92,6 +93,7 @@ def measure(
         eye=eye,
         series=series,
         layers=layers,
+        dates=dates,
         ids=ids,
     )
     selection.warn_of_other_files()
@@ -115,10 +117,15 @@ def measure_all(
         if isinstance(result, Measured):
             if key not in journal.kept:
                 journal.keep(key, result.to_json() | {"patient": None})
-            result = replace(result, patient=scan.patient, notice=table_notice(scan))
+            result = with_row(result, scan)
         results.append(result)
     next(fresh, None)  # So that its progress bar and its workers end.
     return results
+
+
+def with_row(result: Measured, scan: NamedScan) -> Measured:
+    """With the patient, and what the checks of a visits table found."""
+    return replace(result, patient=scan.patient, notice=table_notice(scan))
 
 
 def table_notice(scan: NamedScan) -> str | None:
@@ -128,11 +135,14 @@ def table_notice(scan: NamedScan) -> str | None:
 
 
 def _measure(named: NamedScan) -> Measured | Refusal:
+    return measured(prepare(named, signs=True))
+
+
+def measured(prepared: PreparedScan | Failure) -> Measured | Refusal:
     """Without what the table adds, so that the journal holds no patient's ID."""
-    prepared = prepare(named, signs=True)
     if isinstance(prepared, Failure):
         return Refusal.of(prepared)
-    retina, scan = prepared.retina, prepared.retina.scan
+    named, retina, scan = prepared.named, prepared.retina, prepared.retina.scan
     if scan.pattern in ("disc", "circle"):
         return Refusal.of(Failure.of(named, InputError(str(field_fault(scan, CropParams())))))
     assert prepared.signs

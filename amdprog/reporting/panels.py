@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from amdprog.params import CropParams
-from amdprog.reporting.pages import data_uri
+from amdprog.reporting.pages import COLOURS, data_uri
 from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop, field_pitch_um, fovea_position
 from amdprog.retina.enface import projection
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.image import AxesImage
 
-COLOURS = {"ILM": "#56b4e9", "RPE": "#f0e442", "BM": "#ff6e3a", "crop": "#2ee6a6"}
 _ABOVE_ILM_UM, _BELOW_BM_UM = 120, 280
 _CROSS_MM = 0.12
 # Width and height on a page. The browser stretches each picture to its frame.
@@ -94,9 +93,9 @@ class Panel:
         return image
 
     def embedded(self) -> Embedded:
-        heat = None if self.heat is None else _heat_png(self.heat)
+        heat = None if self.heat is None else heat_png(self.heat)
         lines = tuple((COLOURS[line.name], _points(line)) for line in self.lines)
-        return Embedded(self.title, _jpeg(self.pixels), heat, lines, self.width_mm, self.height_mm)
+        return Embedded(self.title, jpeg(self.pixels), heat, lines, self.width_mm, self.height_mm)
 
 
 def bscan_panel(
@@ -127,11 +126,9 @@ def en_face_panel(
 
     Superior is on top. `heat` is (B-scans, A-scans), in the order of the scan's pixels.
     """
-    grey = projection(retina, retina.layers.rpe, (-50.0, 20.0))
-    low, high = np.percentile(grey, [0.5, 99.9])
-    pixels = 255 * np.clip((grey - low) / max(high - low, 1), 0, 1)
-    field_mm = grey.shape * field_pitch_um(retina.scan) / 1000
-    centre = (fovea_position(retina) + 0.5) / grey.shape
+    pixels = en_face_grey(retina)
+    field_mm = pixels.shape * field_pitch_um(retina.scan) / 1000
+    centre = (fovea_position(retina) + 0.5) / pixels.shape
     shapes_mm = [np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * settings.width_mm / 2]
     if retina.fovea.found:
         shapes_mm.append(np.array([[0, -1], [0, 1], [0, 0], [-1, 0], [1, 0]]) * _CROSS_MM)
@@ -139,6 +136,13 @@ def en_face_panel(
     lines = tuple(Line("crop", right, 1 - up) for up, right in shapes)
     flipped = None if heat is None else heat[::-1]
     return Panel(pixels[::-1], title, field_mm[1], field_mm[0], lines, flipped)
+
+
+def en_face_grey(retina: Retina) -> Floats:
+    """(B-scans, A-scans), from 0 to 255."""
+    grey = projection(retina, retina.layers.rpe, (-50.0, 20.0))
+    low, high = np.percentile(grey, [0.5, 99.9])
+    return np.asarray(255 * np.clip((grey - low) / max(high - low, 1), 0, 1))
 
 
 def crop_panel(crop: Crop, bscan: int, settings: CropParams) -> Panel:
@@ -200,8 +204,8 @@ def _shrunk(values: NDArray[Any], most: tuple[int, int]) -> Image.Image:
     return image.resize(size, Image.Resampling.BILINEAR)
 
 
-def _jpeg(pixels: NDArray[Any]) -> str:
-    content, image = BytesIO(), _shrunk(pixels.clip(0, 255).astype(np.uint8), _MOST_PIXELS)
+def jpeg(pixels: NDArray[Any], most: tuple[int, int] = _MOST_PIXELS) -> str:
+    content, image = BytesIO(), _shrunk(pixels.clip(0, 255).astype(np.uint8), most)
     # A coarse scan is much enlarged, and JPEG's ripples with it.
     quality = 95 if image.width < _MOST_PIXELS[0] / 2 else 78
     image.save(content, "JPEG", quality=quality, subsampling=0, optimize=True)
@@ -214,7 +218,7 @@ def _heat_levels(heat: Floats) -> NDArray[np.uint8]:
     return levels
 
 
-def _heat_png(heat: Floats) -> str:
+def heat_png(heat: Floats) -> str:
     content, image = BytesIO(), Image.fromarray(_heat_levels(heat))
     image.putpalette(_HEAT_RGBA.tobytes(), "RGBA")
     image.save(content, "PNG")

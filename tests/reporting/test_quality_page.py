@@ -33,19 +33,21 @@ def test_the_bscans_at_fault_come_first_between_their_neighbours(plant, backward
     plant(pixels := scan.pixels.copy())
     retina = analyse(replace(scan, pixels=pixels, bscans_reversed=backwards))
     assert not retina.quality.passed
-    row = draw_scan(retina, CropParams(), None)[0]
+    drawn = draw_scan(retina, CropParams(), None)
     numbers = (8, 9, 12, 13) if backwards else (5, 6, 9, 10)
     labels = "Neighbour", "Suspect", "Suspect", "Neighbour"
-    titles = [f"{label}: B-scan {n} of 17" for label, n in zip(labels, numbers, strict=True)]
-    assert [panel.title for panel in row] == titles
-    assert row[0].image != row[1].image == row[2].image != row[3].image
+    assert drawn.suspects[0] == dict(zip(numbers, labels, strict=True))
+    images = [drawn.view.bscans[number - 1].image for number in numbers]
+    assert images[0] != images[1] == images[2] != images[3]
+    assert "suspect" in drawn.view.bscans[drawn.view.start].marks
 
 
 def test_a_sound_scan_has_no_suspect_and_a_blank_one_is_still_drawn():
     scan = simulated_scan()
     for pixels in (scan.pixels, np.zeros_like(scan.pixels)):
-        (row,) = draw_scan(analyse(replace(scan, pixels=pixels)), CropParams(), None)
-        assert row[0].title.startswith("Crop’s centre")
+        drawn = draw_scan(analyse(replace(scan, pixels=pixels)), CropParams(), None)
+        assert not drawn.suspects
+        assert set(drawn.samples) <= {bscan.number for bscan in drawn.view.bscans}
 
 
 @pytest.mark.slow
@@ -59,7 +61,8 @@ def test_a_grader_judges_a_planted_fault_and_excludes_a_scan_by_its_hash(tmp_pat
     with open_page(study / "reports/quality.html") as page:
         failed, later = page.locator("#row-9"), page.locator("#row-3")
         assert "B-scans 6–9" in failed.inner_text()
-        assert failed.get_by_alt_text("Suspect: B-scan 6 of 17").is_visible()
+        failed.get_by_role("button", name="Neighbour: B-scan 5").get_by_role("img").first.click()
+        assert failed.locator("output").inner_text() == "5"
         assert f"at least {MIN_SCORE} is needed" in later.inner_text()
         assert "The reference visit is row 2, 2020-01-15." in later.inner_text()
         assert not re.search(r"\b[UG]\d\b|nrrd", page.inner_text("body"))

@@ -11,20 +11,22 @@ import numpy as np
 import pytest
 from PIL import Image
 from pypdf import PdfReader
+from scipy.ndimage import center_of_mass
 
 from amdprog import risk as score
 from amdprog.cli.risk_text import print_risks
+from amdprog.conversion import explanation
 from amdprog.conversion.description import input_labels
 from amdprog.conversion.model import Model
 from amdprog.evaluation.risks import risk_group
-from amdprog.params import GROUPS, CropParams
+from amdprog.params import GROUPS
 from amdprog.predict.results import SIMULATED_NOTICE, percent
 from amdprog.preprocessing import prepare as preparing
+from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.reporting.risk import charts, gallery
 from amdprog.reporting.risk.page import patient_page_name
 from amdprog.reporting.risk.ranking import beside
-from amdprog.reporting.risk.viewer import Viewer
-from amdprog.retina.analysis import analyse
+from amdprog.reporting.viewer import View
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.write import write_nrrd
 from amdprog.tables import read_table
@@ -101,7 +103,7 @@ def test_only_one_eyes_visits_make_a_trend_and_each_is_encoded_once(report, monk
 
 def test_a_big_batch_ranks_eyes_by_their_latest_scan_and_keeps_their_trends(report, monkeypatch):
     monkeypatch.setattr(gallery, "MAX_SHOWN", 2)
-    monkeypatch.setattr(gallery, "_SLICES_A_PAGE", 10)
+    monkeypatch.setattr(gallery, "_BSCANS_A_PAGE", 10)
     visits = (1, 0), (1, 8), (2, 0), (2, 4), (3, 0), (3, 8)
     page, items = report({f"s{n}-{month}": visit(n, month) for n, month in visits}, "--ids")
     ranked = sorted(
@@ -114,7 +116,7 @@ def test_a_big_batch_ranks_eyes_by_their_latest_scan_and_keeps_their_trends(repo
     assert top.index('id="groups"') < top.index('id="all"')
     assert [re.search(r"s\d-\d\.nrrd", section)[0] for section in sections] == names[:2]
     assert all("Trend:" in section for section in sections)
-    assert 2 < page.count('class="slice"') <= 10
+    assert 2 < page.count('class="bscan"') <= 10
 
 
 def listed(**rows):
@@ -172,7 +174,7 @@ def test_no_two_patients_share_a_file_name():
 
 
 def test_an_eye_with_signs_leads_the_page_and_its_bscans_are_marked(report, monkeypatch):
-    def find_signs(scan, quality):
+    def find_signs(scan, _):
         return NeovascularSigns(0.9, True, (3, 4)) if scan.scanner == "wet" else dry
 
     dry = NeovascularSigns(0.1, False, ())
@@ -184,20 +186,12 @@ def test_an_eye_with_signs_leads_the_page_and_its_bscans_are_marked(report, monk
         assert f"{wet}.nrrd" in first
         assert "B-scans 3–4" in first
         assert not re.search(r'Already converted<span class="value">(&lt;|[1-4]?\d%)', first)
-        slices = re.findall(r'data-name="(\d+) of 17"(.*)', first)
+        slices = re.findall(r'data-number="(\d+)"(.*)', first)
         assert [number for number, rest in slices if 'class="signs"' in rest] == ["3", "4"]
 
 
-@pytest.mark.parametrize("turned", [False, True])
-def test_the_first_bscan_of_a_file_is_marked_where_it_lies(turned):
-    retina = analyse(replace(visit(1, 0), bscans_reversed=True))
-    viewer = Viewer.of(retina, np.ones((4, 4, 4)), CropParams(), 5, [1], turned=turned)
-    assert viewer.marks == [(0, 0, 1 / 96, 0.04) if turned else (0, 0, 0.04, 1 / 17)]
-    assert viewer.slices[viewer.start].signs != turned
-
-
 def test_a_scan_that_cannot_be_drawn_keeps_its_numbers(report, monkeypatch):
-    monkeypatch.setattr(Viewer, "of", None)
+    monkeypatch.setattr(View, "of", None)
     page, (item,) = report({"a": visit(1, 0)})
     assert "No picture could be made" in page
     assert percent(item["probability"]["18"]) in text_of(page)
@@ -232,27 +226,28 @@ def test_a_bad_name_for_the_page_is_refused_before_any_work(amdprog):
     assert "ends in .html" in amdprog("risk", "a.vol", "--report", "a.vol").err
 
 
-@pytest.mark.parametrize("most", [3, 100])
-def test_saliency_is_drawn_where_it_lies(most):
-    retina = analyse(replace(visit(1, 0), bscans_reversed=True))
-    saliency = np.zeros((12, 12, 12))
+@pytest.mark.parametrize("vertical", [False, True])
+def test_saliency_is_drawn_where_it_lies(report, monkeypatch, vertical):
+    in_crop, views, of = np.zeros((12, 12, 12)), [], View.of
     # 875 µm superior of the fovea, 1125 µm to its left, and 55 µm above BM.
-    saliency[9, 7:9, 1] = 1
-    viewer = Viewer.of(retina, saliency, CropParams(), most)
-    bscan, ascan = retina.fovea.bscan + 875 / 250, retina.fovea.ascan - 1125 / 44
-    shown = viewer.slices[viewer.start]
-    assert len(viewer.slices) <= most
-    assert abs(17 - int(shown.panel.title.split()[0]) - bscan) <= 0.5
-    front, heat = (
-        decoded(uri)[..., 3].astype(float) for uri in (viewer.front.heat, shown.panel.heat)
-    )
-    assert np.average(range(17), weights=front.sum(1)) == pytest.approx(16 - bscan, abs=0.5)
-    assert shown.top * 17 == pytest.approx(front.sum(1).argmax() + 0.5, abs=1)
-    for picture in (front, heat):
-        assert np.average(range(96), weights=picture.sum(0)) == pytest.approx(ascan, abs=1)
+    in_crop[9, 7:9, 1] = 1
+    monkeypatch.setattr(explanation, "heat_map", lambda *_: in_crop)
+    monkeypatch.setattr(View, "of", lambda *a, **k: views.append(of(*a, **k)) or views[0])
+    scan, read = visit(1, 0), NamedScan.read
+    turn = {"vertical": vertical, "bscans_reversed": True}
+    monkeypatch.setattr(NamedScan, "read", lambda named: replace(read(named), **turn))
+    report({"a": scan})
+    (view,) = views
+    front = decoded(view.maps[0].heat)[..., 3].astype(float)
+    across, along = (np.array(center_of_mass(front)) + 0.5) / front.shape
+    assert (view.field @ [along, across, 1])[:2] == pytest.approx([-1.125, -0.875], abs=0.13)
+    shown = view.bscans[view.start]
+    assert shown.across == pytest.approx(across, abs=0.6 / 17)
+    row, ascan = center_of_mass(decoded(shown.heat)[..., 3].astype(float))
+    assert ascan == pytest.approx(96 * along - 0.5, abs=1)
     # Beside the spot, the brightest band of the picture under it is the RPE, just above BM.
-    rpe = decoded(shown.panel.image)[:, round(ascan) - 2 : round(ascan) + 3, 0].mean(1).argmax()
-    assert abs(np.average(range(len(heat)), weights=heat.sum(1)) - rpe) < 6
+    rpe = decoded(shown.image)[:, round(ascan) - 2 : round(ascan) + 3, 0].mean(1).argmax()
+    assert abs(row - rpe) < 6
 
 
 @pytest.mark.parametrize("top", [0.05, 0.9])
@@ -273,27 +268,10 @@ def test_the_viewer_works_in_a_browser_and_text_stays_text(report, tmp_path):
         assert f"{HOSTILE}.vol" in page.inner_text(".refusals")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
         viewer = page.locator(".eye:has(.trend) .viewer").first
-        shown, label = viewer.locator(".slice:visible"), viewer.locator("output")
-        opening = label.inner_text()
-
-        page.emulate_media(media="print")
-        assert shown.get_attribute("data-name") == opening
-        assert not viewer.locator("[type=range]").is_visible()
-        page.emulate_media(media="screen")
-
-        viewer.locator("[type=range]").fill("0")
-        assert shown.get_attribute("data-name") == label.inner_text() == "1 of 17"
-        viewer.locator(".front").click(position={"x": 50, "y": 3})
-        assert shown.get_attribute("data-name") == "17 of 17"
-        page.keyboard.press("ArrowDown")
-        assert shown.get_attribute("data-name") == "16 of 17"
-        swipe = {"pointerType": "touch", "buttons": 1, "clientY": 9999}
-        for event in ("pointerdown", "pointermove"):
-            viewer.locator(".front").dispatch_event(event, swipe)
-        assert shown.get_attribute("data-name") == "16 of 17"
-        assert shown.locator(".heat").is_visible()
-        viewer.locator("[type=checkbox]").uncheck()
-        assert not shown.locator(".heat").is_visible()
+        shown = viewer.locator(".bscan:visible")
+        assert shown.locator(".saliency").is_visible()
+        viewer.get_by_label("Saliency").uncheck()
+        assert not shown.locator(".saliency").is_visible()
 
         assert not page.is_visible(".earlier")
         page.locator(".visits tr", has_text="b.nrrd").get_by_role("link").click()

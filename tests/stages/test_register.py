@@ -173,9 +173,9 @@ def test_the_page_opens_offline_with_the_worst_first_and_no_patients_name(study)
         assert page.locator("h3 .tag").all_inner_texts() == ["failed", "not aligned"]
         assert "onerror" not in page.content()
         assert "Simulated data" in page.locator(".banner").inner_text()
-        assert page.locator("article").nth(1).locator("figure").count() == 7
+        assert page.locator("article").nth(1).locator("figure").count() == 8
         assert page.locator("polyline").last.is_visible()
-        page.uncheck("#lines")
+        page.get_by_label("Layers").first.uncheck()
         assert not page.locator("polyline").last.is_visible()
 
 

@@ -11,9 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from amdprog.reporting.drawing import ACCENT, GROUP_COLOURS, NARROW_INCHES, as_svg, new_figure
-from amdprog.reporting.scan_picture import draw_etdrs
-from amdprog.retina.measurements import Measurements
-from amdprog.scans.scan import Eye
 
 Range = tuple[float, float]
 
@@ -60,12 +57,6 @@ def drusen_trend(dates: Sequence[datetime.date], volumes_mm3: Sequence[float | N
         axes.set_ylim(0, max([_LEAST_DRUSEN_MM3, *(1.1 * v for v in volumes_mm3 if v)]))
         axes.locator_params("y", nbins=4)
         _label_dates(axes, dates)
-        return as_svg(figure)
-
-
-def thickness_grid(measurements: Measurements, eye: Eye | None) -> str:
-    with new_figure(2.6, 2.25) as figure:
-        draw_etdrs(figure.add_subplot(), measurements, eye)
         return as_svg(figure)
 
 

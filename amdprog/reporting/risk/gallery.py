@@ -1,34 +1,27 @@
 """Gathering what the risk pages show, scan by scan."""
 
 import datetime
-import os
-import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from io import SEEK_END
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING, Self
-from urllib.parse import quote
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from amdprog.evaluation.bootstrap import Floats
-from amdprog.predict.results import Refusal, Risk, short_names
-from amdprog.predict.same_eye import EyeView, group_by_eye
+from amdprog.predict.results import Refusal, Risk
+from amdprog.predict.same_eye import EyeView
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import PreparedScan, prepare, required
 from amdprog.preprocessing.segmentation import StoredSegmentation
-from amdprog.preprocessing.selection import Selection
 from amdprog.progress import progress
+from amdprog.reporting.album import Album, Label, address
 from amdprog.reporting.risk.page import patient_page_name, write_risk_page
 from amdprog.reporting.risk.ranking import urgency
-from amdprog.reporting.risk.report import Details, FollowedEye, Label, RiskReport, Scored, Unscored
-from amdprog.reporting.risk.viewer import Viewer
-from amdprog.retina.crop import Crop
+from amdprog.reporting.risk.report import Details, FollowedEye, RiskReport, Scored, Unscored
+from amdprog.reporting.viewer import View
+from amdprog.retina.crop import Crop, uncrop
 from amdprog.retina.prepare import as_horizontal
 
 if TYPE_CHECKING:
@@ -40,32 +33,24 @@ if TYPE_CHECKING:
 
 # These bound a page's size and the memory, however many scans there are.
 MAX_SHOWN = 30
-_SLICES_A_PAGE = 600
+_BSCANS_A_PAGE = 600
 
 
 @dataclass
-class Gallery:
+class Gallery(Album):
     """Keeps what the pages need of each result. Use it in a `with` block.
 
     Of more than `MAX_SHOWN` scans it keeps no picture, since only the whole batch tells which of
-    them a page shows. It reads those again, and their segmentations wait in a nameless file.
+    them a page shows. It reads those again, and their segmentations are put aside.
     """
 
     model: "Model"
-    selection: Selection
     input_labels: Mapping[str, str]
     heat_map: "Callable[[Crop, list[Tensor], MapPart | None], Floats]"
     _scored: dict[Scored, tuple[NamedScan, int, "MapPart | None"]] = field(default_factory=dict)
     _views: list[EyeView | None] = field(default_factory=list)
     _unscored: list[Unscored] = field(default_factory=list)
     _any_simulated: bool = False
-    _segmentations: IO[bytes] = field(default_factory=TemporaryFile)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._segmentations.close()
 
     def add(self, assessed: "Assessment | Refusal") -> Risk | Refusal:
         if isinstance(assessed, Refusal):
@@ -74,13 +59,11 @@ class Gallery:
         risk, prepared, scans = assessed.risk, assessed.prepared, len(self.selection.scans)
         details = view = None
         with suppress(Exception):  # A scan that cannot be drawn keeps its numbers.
-            if scans > 1 and not self._from_table:
+            if scans > 1 and not self.from_table:
                 view = EyeView.of(as_horizontal(prepared.retina))
             if scans <= MAX_SHOWN:
                 details = self._details(risk, prepared, assessed.features, assessed.map_part, scans)
-        offset = self._segmentations.seek(0, SEEK_END)
-        if scans > MAX_SHOWN:
-            pickle.dump(StoredSegmentation.of(prepared.retina), self._segmentations)
+        offset = self.put_aside(StoredSegmentation.of(prepared.retina)) if scans > MAX_SHOWN else 0
         scored = Scored(self._label(risk), risk, assessed.spread, details)
         self._scored[scored] = prepared.named, offset, assessed.map_part
         self._views.append(view)
@@ -94,10 +77,9 @@ class Gallery:
             first = eyes[:MAX_SHOWN]
             drawn = progress(first, "Drawing scans", len(first))
             eyes = [*(self._with_picture(eye, len(first)) for eye in drawn), *eyes[MAX_SHOWN:]]
-        others = [(self._names[str(e.path)], e.count, e.reason) for e in self.selection.passed_over]
-        report = replace(self._report(eyes, self._unscored, ids), passed_over=others)
+        report = replace(self._report(eyes, self._unscored, ids), passed_over=self.passed_over)
         if ids and patient_pages:
-            folder = _address(patient_pages, path.parent)
+            folder = address(patient_pages, path.parent)
             links = {one: f"{folder}/{patient_page_name(one)}" for one in self._patients}
             report = replace(report, patient_links=links)
         write_risk_page(path, report)
@@ -117,39 +99,21 @@ class Gallery:
         return len(self._patients)
 
     @cached_property
-    def _from_table(self) -> bool:
-        return any(scan.row for scan in self.selection.scans)
-
-    @cached_property
     def _patients(self) -> list[str]:
         return list(dict.fromkeys(scan.patient for scan in self.selection.scans if scan.patient))
-
-    @cached_property
-    def _names(self) -> dict[str, str]:
-        scans = [Refusal(scan.path_text, "", scan.series) for scan in self.selection.scans]
-        return short_names(
-            [*scans, *(Refusal(str(e.path), "") for e in self.selection.passed_over)]
-        )
 
     def _label(self, result: Risk | Refusal) -> Label:
         """Without a table, results come in the order in which they are printed."""
         number = len(self._scored) + len(self._unscored) + 1
-        place = f"Row {result.row}" if result.row else f"Scan {number}"
-        return Label(place, self._names[result.name])
+        return self.label(result.name, result.row, number)
 
     @cached_property
     def _eyes(self) -> list[FollowedEye]:
         scored = list(self._scored)
-        if self._from_table:
-            by_key = defaultdict(list)
-            for one in scored:
-                by_key[one.risk.patient, one.risk.eye].append(one)
-            eyes = [FollowedEye(_by_date(visits)) for visits in by_key.values()]
-        else:
-            eyes = [
-                FollowedEye(_by_date(scored[index] for index in group.indices), group.apart)
-                for group in group_by_eye(self._views)
-            ]
+        eyes = [
+            FollowedEye(_by_date(scored[index] for index in indices), apart)
+            for indices, apart in self.eyes([one.risk for one in scored], self._views)
+        ]
         named = defaultdict(list)
         for eye in eyes:
             named[eye.patient, eye.latest.risk.eye].append(eye)
@@ -166,8 +130,7 @@ class Gallery:
             visits[-1] = eye.latest
         elif len(self.selection.scans) > MAX_SHOWN:
             named, offset, part = self._scored[eye.latest]
-            self._segmentations.seek(offset)
-            stored, risk = pickle.load(self._segmentations), eye.latest.risk
+            stored, risk = self.fetch(offset), eye.latest.risk
             with suppress(Exception):  # Its file may have gone since.
                 prepared = required(prepare(named, self.model.card.crop, segmentation=stored))
                 assert prepared.crop
@@ -184,18 +147,14 @@ class Gallery:
         part: "MapPart | None",
         pictures: int,
     ) -> Details:
-        crop, retina = self.model.card.crop, as_horizontal(prepared.retina)
-        assert prepared.crop
-        viewer = Viewer.of(
-            retina,
-            self.heat_map(prepared.crop, features, part) if features else np.zeros(crop.shape),
-            crop,
-            _SLICES_A_PAGE // min(pictures, MAX_SHOWN),
-            risk.neovascular_signs.bscans,
-            turned=prepared.retina.scan.vertical,
-        )
-        scan = retina.scan
-        return Details(viewer, part, scan.scanner, retina.layers_source, scan.simulated)
+        retina, scan, saliency = prepared.retina, prepared.retina.scan, None
+        if features and prepared.crop:
+            in_crop = self.heat_map(prepared.crop, features, part)
+            saliency = uncrop(in_crop, as_horizontal(retina), self.model.card.crop)
+            saliency = saliency.T if scan.vertical else saliency
+        most = _BSCANS_A_PAGE // min(pictures, MAX_SHOWN)
+        view = View.of(retina, risk.neovascular_signs, saliency=saliency, most=most)
+        return Details(view, part, scan.scanner, retina.layers_source, scan.simulated)
 
     def _report(
         self, eyes: Sequence[FollowedEye], unscored: Sequence[Unscored], ids: bool
@@ -211,17 +170,10 @@ class Gallery:
             by_row,
             (),
             simulated,
-            self._from_table,
+            self.from_table,
             ids,
             self.input_labels,
         )
-
-
-def _address(folder: Path, start: Path) -> str:
-    """Relative, so that the pages can be moved together, unless they are on different drives."""
-    if folder.resolve().anchor != start.resolve().anchor:
-        return folder.resolve().as_uri()
-    return quote(os.fsencode(Path(os.path.relpath(folder, start)).as_posix()))
 
 
 def _by_date(visits: Iterable[Scored]) -> list[Scored]:

@@ -12,7 +12,7 @@ from amdprog.reporting.pages import write_html
 from amdprog.reporting.risk import charts
 from amdprog.reporting.risk.ranking import GROUP_ORDER, RANKED_MONTH, beside
 from amdprog.reporting.risk.report import RiskReport, Scored
-from amdprog.retina.measurements import CENTRAL, MEASUREMENTS
+from amdprog.retina.measurements import CENTRAL, LESIONS, MEASUREMENTS
 
 _TREND_MONTHS = 12
 _LONGEST_NAME = 60
@@ -48,9 +48,9 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
         ranked_month=RANKED_MONTH,
         central=CENTRAL,
         circles={name: MEASUREMENTS[name] for name in MEASUREMENTS if name.endswith("mm_mm3")},
+        lesions=LESIONS,
         curve_of=_curve,
         trends_of=_trends,
-        thickness_grid=charts.thickness_grid,
         trend_months=_TREND_MONTHS,
     )
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from amdprog.predict.results import CONVERTED, MAY_HAVE_CONVERTED, Refusal, Risk
+from amdprog.reporting.album import Label
 from amdprog.reporting.risk.ranking import GROUP_ORDER, Urgency, urgency
-from amdprog.reporting.risk.viewer import Viewer
+from amdprog.reporting.viewer import View
 
 if TYPE_CHECKING:
     from amdprog.conversion.card import Card
@@ -16,21 +17,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Details:
-    """What the page needs to show a scan in full. `map_part` is what the viewer's map shows."""
+    """What the page needs to show a scan in full. `map_part` is what the saliency shows."""
 
-    viewer: Viewer
+    view: View
     map_part: "MapPart | None"
     scanner: str | None
     layers_source: str
     simulated: bool
-
-
-@dataclass(frozen=True)
-class Label:
-    """`place` is such as "Row 16". A `file` may be named after the patient, as an ID is."""
-
-    place: str
-    file: str
 
 
 @dataclass(frozen=True, eq=False)
