@@ -1,7 +1,7 @@
 """`amdprog inspect`: what one scan shows, with no model."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,11 +11,12 @@ from amdprog.cli import options
 from amdprog.cli.terminal import facts, finding_facts, measurement_facts, signs_fact, stdout
 from amdprog.errors import printable
 from amdprog.outputs import Outputs
+from amdprog.progress import console
 
 if TYPE_CHECKING:
     from amdprog.retina.analysis import Retina
-    from amdprog.retina.fovea import Fovea
     from amdprog.retina.signs import NeovascularSigns
+    from amdprog.scans.scan import Scan
 
 
 def inspect(
@@ -25,7 +26,11 @@ def inspect(
     ] = None,
     save_layers: Annotated[
         Path | None,
-        typer.Option(metavar="F.npz", help="Save ilm, rpe and bm, in rows."),
+        typer.Option(
+            metavar="F",
+            help="Save the segmentation, to correct it: a label map for ITK-SNAP and "
+            "3D Slicer (.nii.gz, .nrrd), or arrays (.npz).",
+        ),
     ] = None,
     as_json: options.JsonOption = False,
     spacing: options.SpacingOption = None,
@@ -33,30 +38,33 @@ def inspect(
     eye: options.EyeOption = None,
     series: options.SeriesOption = None,
     layers: options.LayersOption = None,
+    fovea: options.FoveaOption = None,
 ) -> None:
     """Show a scan's segmentation, measurements, quality and signs of nAMD. It needs no model.
 
     Example: amdprog inspect scan.vol --picture scan.png
     """
+    from amdprog.scans.voxels import SUFFIXES
+
     outputs = Outputs("inspect", inputs=[scan, layers])
     outputs.check_file(picture, ".png")
-    outputs.check_file(save_layers, ".npz")
+    outputs.check_file(save_layers, ".npz", *SUFFIXES)
 
     from amdprog.params import CropParams
     from amdprog.preprocessing.named_scan import NamedScan
     from amdprog.preprocessing.prepare import prepare, required
     from amdprog.retina.crop import crop
-    from amdprog.retina.layer_sources import save_layers as write_layers
     from amdprog.retina.prepare import field_fault
 
     given = options.parse_spacing(spacing, overrule_spacing)
-    named = NamedScan(scan, series, given, options.parse_eye(eye), layers)
+    named = NamedScan(
+        scan, series, given, options.parse_eye(eye), layers, options.parse_fovea(fovea)
+    )
     prepared = required(prepare(named, signs=True))
     retina, signs = prepared.retina, prepared.signs
     assert signs
     if save_layers:
-        with outputs.file(save_layers) as scratch:
-            write_layers(scratch, retina.scan, retina.layers)
+        _save_layers(outputs, save_layers, named.read(), retina)
     if picture:
         from amdprog.reporting.scan_picture import save_scan_picture
 
@@ -68,6 +76,20 @@ def inspect(
         typer.echo(json.dumps(_describe(scan, retina, signs), indent=2))
     else:
         _print(scan, retina, signs, picture)
+
+
+def _save_layers(outputs: Outputs, path: Path, scan: "Scan", retina: "Retina") -> None:
+    """`scan` is as it was read, without the B-scans that `retina` has brightened or bridged."""
+    from amdprog.retina.layers_file import save_layers
+    from amdprog.scans.voxels import SUFFIXES, Voxels, copy_beside
+
+    with outputs.file(path) as scratch:
+        save_layers(scratch, scan, retina.layers, retina.lesions)
+        if path.name.lower().endswith(SUFFIXES) and (voxels := Voxels.of(scan)).needs_copy:
+            outputs.check_file(copy := copy_beside(path), *SUFFIXES)
+            with outputs.file(copy) as scratch_copy:
+                voxels.write_copy(scratch_copy)
+            console.print(f"Wrote {printable(copy)}: the scan to open with the label map.")
 
 
 def _describe(path: Path, retina: "Retina", signs: "NeovascularSigns") -> dict[str, Any]:
@@ -86,8 +108,8 @@ def _describe(path: Path, retina: "Retina", signs: "NeovascularSigns") -> dict[s
         "spacing_estimated": spacing.estimated,
         "eye": scan.eye,
         "date": scan.date and scan.date.isoformat(),
-        "layers_source": retina.layers_source,
-        "fovea": asdict(_fovea_in_file(retina)),
+        **retina.origin,
+        "fovea": asdict(retina.fovea.reordered(scan)),
         "measurements": asdict(retina.measurements),
         "bscan_measurements": retina.bscan_measurements and asdict(retina.bscan_measurements),
         "quality": asdict(retina.quality),
@@ -95,19 +117,11 @@ def _describe(path: Path, retina: "Retina", signs: "NeovascularSigns") -> dict[s
     }
 
 
-def _fovea_in_file(retina: "Retina") -> "Fovea":
-    scan, fovea = retina.scan, retina.fovea
-    bscans, _, ascans = scan.pixels.shape
-    return replace(
-        fovea,
-        bscan=bscans - 1 - fovea.bscan if scan.bscans_reversed else fovea.bscan,
-        ascan=ascans - 1 - fovea.ascan if scan.ascans_reversed else fovea.ascan,
-    )
-
-
 def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Path | None) -> None:
     scan, spacing, quality = retina.scan, retina.scan.spacing, retina.quality
-    fovea = _fovea_in_file(retina)
+    fovea = retina.fovea.reordered(scan)
+    place = f"B-scan {fovea.bscan + 1:.0f}, A-scan {fovea.ascan + 1:.0f}"
+    foveas = {"found": place, "user": f"{place}, as you gave it", "centre": "not found"}
     steps = f"{spacing.axial_um:.4g} µm axial, {spacing.lateral_um:.4g} lateral"
     steps += f", {spacing.bscan_um:.4g} between B-scans" if spacing.bscan_um else ""
     sources = {"found": "found by amdprog", "device": "from the device", "user": "from your file"}
@@ -122,9 +136,7 @@ def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Pat
                 "Eye": scan.eye or "not stated",
                 "Date": str(scan.date or "not stated"),
                 "Layers": sources[retina.layers_source],
-                "Fovea": f"B-scan {fovea.bscan + 1:.0f}, A-scan {fovea.ascan + 1:.0f}"
-                if fovea.found
-                else "not found",
+                "Fovea": foveas[fovea.source],
                 **({} if retina.bscan_measurements else measurement_facts(retina.measurements)),
                 **finding_facts(retina.bscan_measurements or retina.measurements),
                 "Signs of nAMD": signs_fact(signs),

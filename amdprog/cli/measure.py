@@ -54,6 +54,7 @@ def measure(
     series: options.SeriesOption = None,
     layers: options.LayersOption = None,
     dates: options.DatesOption = None,
+    fovea: options.FoveaOption = None,
     *,
     table: table_options.Given,
 ) -> None:
@@ -69,6 +70,7 @@ def measure(
     from amdprog.preprocessing.selection import select_scans
 
     naming = options.naming(visits, table, spacing, eye) | {"dates": options.parse_list(dates)}
+    naming["fovea"] = options.parse_fovea(fovea)
     selection = select_scans(scans or (), series=series, layers=layers, ids=ids, **naming)
     if report:
         from amdprog.reporting.review.review import Review

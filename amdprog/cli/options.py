@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from amdprog.preprocessing.selection import Selection
     from amdprog.scans.scan import Eye, Spacing
 
-_PANEL = "What a file may lack"
+_PANEL, _CORRECTIONS = "What a file may lack", "Corrections"
 ScansArgument = Annotated[
     list[Path] | None, typer.Argument(help="Scans, or folders that hold scans.", show_default=False)
 ]
@@ -71,7 +71,18 @@ VisitSeriesOption = Annotated[
 LayersOption = Annotated[
     Path | None,
     typer.Option(
-        "--layers", help="Your own layers, as inspect --save-layers writes.", rich_help_panel=_PANEL
+        "--layers",
+        help="Your own layers or label map, as inspect --save-layers writes.",
+        rich_help_panel=_CORRECTIONS,
+    ),
+]
+FoveaOption = Annotated[
+    str | None,
+    typer.Option(
+        "--fovea",
+        metavar="BSCAN,ASCAN",
+        help="Where the fovea is, counted from 1 in the order of the file.",
+        rich_help_panel=_CORRECTIONS,
     ),
 ]
 ClusterOption = Annotated[
@@ -135,6 +146,15 @@ def parse_spacing(text: str | None, overrules: bool = False) -> "Spacing | None"
         f"--spacing {text}: give the axial, lateral and B-scan spacing in µm, with decimal "
         f"points, as in --spacing {example}"
     )
+
+
+def parse_fovea(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    match parse_numbers(text, "--fovea", example := "25,256"):
+        case [bscan, ascan]:
+            return bscan, ascan
+    raise InputError(f"--fovea {text}: give its B-scan and its A-scan, as in --fovea {example}")
 
 
 def parse_eye(text: str | None) -> "Eye | None":

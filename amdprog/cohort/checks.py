@@ -26,7 +26,7 @@ from amdprog.cohort.splits import (
     paired_patients,
     roles_in_folds,
 )
-from amdprog.cohort.visits import follow_eyes, parse_rows, report_half_spacing
+from amdprog.cohort.visits import follow_eyes, parse_rows, report_half_pairs
 from amdprog.errors import InputError
 from amdprog.params import Event, SplitParams, TableParams
 from amdprog.progress import console
@@ -207,7 +207,7 @@ def check_rows(rows: pd.DataFrame, findings: Findings) -> None:
                 "if the file holds several, choose one in a column `series`.",
                 kind="one path twice",
             )
-    report_half_spacing(rows, findings)
+    report_half_pairs(rows, findings)
     findings.note(
         "The date is very early or in the future, and is taken as given",
         rows.index[is_unlikely(rows["date"])],

@@ -46,7 +46,7 @@ from amdprog.cohort.sheet import (
 )
 from amdprog.errors import InputError
 from amdprog.params import Event, TableParams
-from amdprog.scans.geometry import SPACING_COLUMNS
+from amdprog.scans.geometry import FOVEA_COLUMNS, SPACING_COLUMNS
 from amdprog.tables import COVARIATE
 
 _NUMBERS = {
@@ -54,6 +54,7 @@ _NUMBERS = {
     "axial_um": cells.number_within(0.5, 50, "micrometres"),
     "lateral_um": cells.number_within(1, 200, "micrometres"),
     "bscan_um": cells.number_within(1, 999, "micrometres"),
+    **dict.fromkeys(FOVEA_COLUMNS, cells.number),
 }
 _WORDS: dict[str, Callable[[str], str]] = {
     "diagnosis": cells.diagnosis,
@@ -67,7 +68,7 @@ _WORDS: dict[str, Callable[[str], str]] = {
 }
 _PATHS = ["scan", "layers"]
 COLUMNS = [*KEYS, *_PATHS, *_WORDS, *OUTCOME_DATES, *_NUMBERS]
-_OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS]
+_OF_A_SCAN = [*KEYS, "scan", "series", "layers", *SPACING_COLUMNS, *FOVEA_COLUMNS]
 _REPEATED = "Another row has the same patient, eye and date."
 _LOOK_ALIKE = (
     "Another patient's ID differs from this one only in leading zeros or punctuation. If they are "
@@ -81,7 +82,7 @@ _UNREAD = (
 _OF_A_VISIT = [
     *("row", *KEYS, "scan", "diagnosis", "graded", "t_minus", "t_plus", "age", "sex", "site"),
     *("scanner", "axial_um", "lateral_um", "bscan_um", "layers", "series", "same_person"),
-    *("fellow_eye", "t_death"),
+    *("fellow_eye", "t_death", *FOVEA_COLUMNS),
 ]
 
 
@@ -232,10 +233,12 @@ def _report_undated(rows: pd.DataFrame, unread: pd.DataFrame, findings: Findings
             )
 
 
-def report_half_spacing(rows: pd.DataFrame, findings: Findings) -> None:
+def report_half_pairs(rows: pd.DataFrame, findings: Findings) -> None:
     given = rows[list(SPACING_COLUMNS)].notna()
     for row in rows.index[given.any(axis="columns") & ~(given["axial_um"] & given["lateral_um"])]:
         findings.problem(row, "spacing needs both axial_um and lateral_um. Give both, or none.")
+    for row in rows.index[rows[list(FOVEA_COLUMNS)].count(axis="columns") == 1]:
+        findings.problem(row, "a fovea needs both fovea_bscan and fovea_ascan. Give both, or none.")
 
 
 def follow_eyes(
@@ -266,8 +269,8 @@ def read_listed_scans(
     The table goes through the checks and outcome rules of `read_visits`, but needs no grades. Only
     a scan that cannot be placed is an error: any other problem is its patient's alone.
 
-    The columns are row, patient, eye, date, date_is_utc, scan, series, layers, the spacing,
-    fellow_eye, those of the `covariates` that the table has, and:
+    The columns are row, patient, eye, date, date_is_utc, scan, series, layers, the spacing, the
+    fovea, fellow_eye, those of the `covariates` that the table has, and:
 
     - `converted`: whether the eye had had the event by that day.
     - `no_forecast`: why else no forecast starts at this visit, or None.
@@ -319,7 +322,7 @@ def _refuse_unplaced(
     """Refuse a table in which it is unclear whose a scan is, or how to read it."""
     findings = Findings()
     rows = _parse_cells(path, sheet.loc[:, sheet.columns.isin(_OF_A_SCAN)], settings, findings)
-    report_half_spacing(rows[listed], findings)
+    report_half_pairs(rows[listed], findings)
     # A row with no scan matters here if it has a grade but no patient, or if it is the one at which
     # an unknown date order is reported.
     grades = sheet.reindex(columns=["diagnosis", *OUTCOME_DATES], fill_value="")

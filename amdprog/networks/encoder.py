@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from amdprog.errors import InputError
 from amdprog.networks import fused
 from amdprog.networks.convolutions import Convolution, Down, Pointwise, Up
 from amdprog.networks.fused import Branch, Geometry
@@ -45,14 +44,10 @@ class View(NamedTuple):
     def with_layers(cls, crop: Crop, settings: CropParams) -> "View":
         """The volume has two more channels: how many rows lie between each voxel and the RPE, and
         Bruch's membrane. They are negative above these, and stay true when the crop is moved."""
-        if crop.rpe is None:
-            raise InputError(
-                "The crops are from an earlier version. Run `amdprog preprocess` again."
-            )
         volume, mask = cls.of(crop.volume, crop.mask)
         rows = torch.arange(height := volume.shape[2])[:, None]
         bm = (height - settings.rows) // 2 + settings.bm_row
-        below = rows - torch.tensor(crop.rpe)[:, None], (rows - bm).expand_as(volume[0])
+        below = rows - torch.tensor(crop.rpe_rows())[:, None], (rows - bm).expand_as(volume[0])
         return cls(torch.stack([volume[0], *below]), mask)
 
     def retina(self) -> Tensor:

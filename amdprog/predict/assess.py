@@ -162,6 +162,7 @@ class Assessor:
             died=bool(named.row and named.row.died),
             explanation=None,
             table_row=named.row,
+            **retina.origin,
         )
 
     def _doubts(self, scan: PreparedScan, table: TableData, inputs: Sequence[str]) -> list[str]:

@@ -44,6 +44,7 @@ def to_crop(
     eye: str | None = None,
     series: str | None = None,
     layers: AnyPath | None = None,
+    fovea: Sequence[float] | None = None,
 ) -> Tensor:
     """One scan as the encoder of a model file or a pretrained file takes it, in a batch of one.
 
@@ -54,7 +55,9 @@ def to_crop(
     `scan` and the keywords are as for `amdprog.risk`.
     """
     architecture = _architecture(as_path(path))
-    named = select_scans([scan], spacing=spacing, eye=eye, series=series, layers=layers).scans
+    named = select_scans(
+        [scan], spacing=spacing, eye=eye, series=series, layers=layers, fovea=fovea
+    ).scans
     if len(named) != 1:
         raise ArgumentError(
             f"to_crop takes one scan, and was given {len(named)}. "

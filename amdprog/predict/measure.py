@@ -15,7 +15,15 @@ from amdprog.preprocessing.named_scan import NamedScan, scan_name
 from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.preprocessing.selection import Dates, select_scans
 from amdprog.progress import console
-from amdprog.retina.measurements import MEASUREMENTS, Measurements
+from amdprog.retina.analysis import ORIGIN_COLUMNS
+from amdprog.retina.fovea import FoveaOrigin
+from amdprog.retina.layer_sources import Origin
+from amdprog.retina.measurements import (
+    BSCAN_MEASUREMENTS,
+    MEASUREMENTS,
+    BScanMeasurements,
+    Measurements,
+)
 from amdprog.retina.prepare import field_fault
 from amdprog.retina.quality import Quality
 from amdprog.retina.signs import NeovascularSigns
@@ -31,6 +39,8 @@ COLUMNS = [
     *signs_columns(None),
     *("quality_passed", "quality_score", "quality_reasons", "notes"),
     *("simulated", "error", "series", "notice"),
+    *BSCAN_MEASUREMENTS,
+    *ORIGIN_COLUMNS,
 ]
 
 
@@ -38,6 +48,7 @@ COLUMNS = [
 class Measured:
     """What one scan shows. Every measurement is None unless it passed the quality check.
 
+    A single B-scan has `bscan_measurements` instead, if its layers are sound.
     `notice` is what `check` would say of its row in a visits table.
     """
 
@@ -49,7 +60,11 @@ class Measured:
     simulated: bool
     quality: Quality
     measurements: Measurements
+    bscan_measurements: BScanMeasurements | None
     neovascular_signs: NeovascularSigns
+    layers_source: Origin
+    fovea_source: FoveaOrigin
+    amdprog_version: str
     notice: str | None = None
 
     @property
@@ -65,6 +80,7 @@ class Measured:
     def to_row(self) -> dict[str, Any]:
         quality = self.quality
         cells = self.to_json() | asdict(self.measurements) | signs_columns(self.neovascular_signs)
+        cells |= cells["bscan_measurements"] or {}
         cells |= {"quality_passed": quality.passed, "quality_score": quality.score}
         cells |= {"quality_reasons": "; ".join(quality.reasons), "notes": "; ".join(quality.notes)}
         return {name: cells.get(name) for name in COLUMNS}
@@ -79,6 +95,7 @@ def measure(
     series: str | None = None,
     layers: AnyPath | None = None,
     dates: Dates | None = None,
+    fovea: Sequence[float] | None = None,
     ids: bool = False,
 ) -> list[Measured | Refusal]:
     """Measure scans on all cores, as `amdprog measure` does. The arguments are those of `risk`.
@@ -94,6 +111,7 @@ def measure(
         series=series,
         layers=layers,
         dates=dates,
+        fovea=fovea,
         ids=ids,
     )
     selection.warn_of_other_files()
@@ -155,7 +173,9 @@ def measured(prepared: PreparedScan | Failure) -> Measured | Refusal:
         scan.simulated,
         retina.quality,
         retina.measurements if retina.quality.passed else Measurements(),
+        retina.bscan_measurements,
         prepared.signs,
+        **retina.origin,
     )
 
 

@@ -12,6 +12,9 @@ from amdprog.evaluation.risks import EVENT_WORDS, forecast
 from amdprog.params import Event, TrainedOn
 from amdprog.preprocessing.named_scan import TableRow, scan_name
 from amdprog.preprocessing.prepare import Failure
+from amdprog.retina.analysis import ORIGIN_COLUMNS
+from amdprog.retina.fovea import FoveaOrigin
+from amdprog.retina.layer_sources import Origin
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.quality import Quality
 from amdprog.retina.signs import NeovascularSigns
@@ -102,6 +105,7 @@ class Risk:
             covariate. None for a converted eye, and for the paper's head in formats 2 and 3.
         seen_in_training: Whether the model has learnt from this very scan.
         died: Whether its table has a date of death. That changes no number.
+        layers_source, fovea_source, amdprog_version: How the scan was measured.
     """
 
     trained_on: TrainedOn
@@ -127,6 +131,9 @@ class Risk:
     seen_in_training: bool
     died: bool
     explanation: "Explanation | None"
+    layers_source: Origin
+    fovea_source: FoveaOrigin
+    amdprog_version: str
     table_row: TableRow | None = field(repr=False, compare=False)
 
     @property
@@ -278,7 +285,7 @@ def risk_columns(months: Iterable[float]) -> list[str]:
         *(field.name for field in fields(Measurements)),
         *("quality_score", "doubts", "error", "series", "notes", "model_sha256", "event", "inputs"),
         *(f"forecast_{month:g}m" for month in months if month),
-        *("missing_covariates", "seen_in_training", "died"),
+        *("missing_covariates", "seen_in_training", "died", *ORIGIN_COLUMNS),
     ]
 
 

@@ -40,6 +40,7 @@ def risk(
     eye: str | None = None,
     series: str | None = None,
     layers: AnyPath | None = None,
+    fovea: Sequence[float] | None = None,
     dates: Sequence[datetime.date | str] | None = None,
     ids: bool = False,
     force: bool = False,
@@ -60,7 +61,8 @@ def risk(
         table: How to read it, with the keys under `table` in params.yaml.
         spacing: Axial, lateral and between B-scans, in µm. For scans that lack it, as is `eye`.
         series: Which volume of a file that holds several. By default, each.
-        layers: A file of your own layers, for a single scan.
+        layers: Your own layers or label map, for a single scan.
+        fovea: Its B-scan and A-scan, from 1 in the order of the file, for a single scan.
         dates: One for each scan. They replace the files' own.
         ids: Give each result the `patient` of its header.
         force: For research: give a number even where the model would decline.
@@ -76,6 +78,7 @@ def risk(
         eye=eye,
         series=series,
         layers=layers,
+        fovea=fovea,
         dates=dates,
         ids=ids,
     )

@@ -9,6 +9,8 @@ import torchio as tio
 
 from amdprog.preprocessing.prepare import prepare, required
 from amdprog.preprocessing.selection import ArgumentError, select_scans
+from amdprog.retina.label_map import label_map
+from amdprog.retina.lesions import Lesions
 from amdprog.scans.read import AnyPath, AnySpacing
 
 
@@ -34,10 +36,8 @@ def to_subject(
         reasons = "; ".join(retina.quality.reasons)
         warnings.warn(f"{named.name}: the mask may be wrong: {reasons}", stacklevel=2)
 
-    pixels, step, surfaces = retina.scan.pixels, retina.scan.spacing, retina.layers
-    rows = np.arange(pixels.shape[1])[:, None]
-    inside = (rows >= surfaces.ilm[:, None]) & (rows <= surfaces.bm[:, None])
-    mask = inside.astype(np.uint8) + (inside & (rows >= surfaces.rpe[:, None]))
+    pixels, step = retina.scan.pixels, retina.scan.spacing
+    mask = label_map(retina.layers, Lesions.none(pixels.shape))
     voxel_um = step.lateral_um, step.axial_um, step.bscan_um or step.lateral_um
     affine = np.diag([*np.divide(voxel_um, 1000), 1])
     return tio.Subject(

@@ -4,9 +4,13 @@ import datetime
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from amdprog.errors import InputError, printable
 from amdprog.runtime.keys import digest
+from amdprog.scans.geometry import FOVEA_COLUMNS
 from amdprog.scans.read import content_hash, read_header, read_scan
 from amdprog.scans.scan import Eye, Header, Scan, Spacing
 
@@ -38,6 +42,7 @@ class NamedScan:
         path: As it was named. It is absolute or relative to `folder`, as is `layers_file`.
         series: Which volume, if the file holds several or a table names one.
         spacing: For a file that lacks it, as is `eye`.
+        fovea: Its B-scan and A-scan, if the user gave them: from 1, in the order of the file.
         date: It replaces the file's own.
         patient: From a table, or from the header if the user asked for IDs.
         volume: A scan that is already in memory. `path` is then only its name.
@@ -50,6 +55,7 @@ class NamedScan:
     spacing: Spacing | None = None
     eye: Eye | None = None
     layers_file: Path | None = None
+    fovea: tuple[float, float] | None = None
     date: datetime.date | None = None
     patient: str | None = field(default=None, repr=False)
     row: TableRow | None = field(default=None, repr=False)
@@ -108,7 +114,20 @@ class NamedScan:
         """A name for all that decides what is read, wherever the files lie."""
         spacing = self.spacing and astuple(self.spacing)
         layers = self.full_layers_path and content_hash(self.full_layers_path)
-        return digest(scan_hash, self.eye, self.series, spacing, layers, scan_hash in self.kept)
+        kept = scan_hash in self.kept
+        return digest(scan_hash, self.eye, self.series, spacing, layers, self.fovea, kept)
+
+
+def as_fovea(value: Any) -> tuple[float, float]:
+    if np.shape(value) != (2,) or np.asarray(value).dtype.kind not in "iuf":
+        raise TypeError(f"fovea must be a B-scan and an A-scan, such as (25, 256), not {value!r}")
+    return float(value[0]), float(value[1])
+
+
+def fovea_in(visit: Mapping[str, Any]) -> tuple[float, float] | None:
+    """The fovea that a row of the visits table gives. Tables from 0.3.0 lack its columns."""
+    bscan, ascan = (visit.get(name) for name in FOVEA_COLUMNS)
+    return None if bscan is None or ascan is None else (float(bscan), float(ascan))
 
 
 def scan_name(path: str, series: str | None) -> str:

@@ -103,7 +103,9 @@ def prepare(
         if segmentation:
             retina = segmentation.restore(scan)
         else:
-            retina = analyse(scan, layers_file=named.full_layers_path, keep=named.is_kept())
+            retina = analyse(
+                scan, layers_file=named.full_layers_path, fovea_at=named.fovea, keep=named.is_kept()
+            )
         return PreparedScan(
             named,
             retina,

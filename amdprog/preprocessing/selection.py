@@ -12,7 +12,7 @@ from typing import Any
 from amdprog.errors import InputError, explain
 from amdprog.params import Event, TableParams
 from amdprog.preprocessing.decisions import Decisions
-from amdprog.preprocessing.named_scan import NamedScan, TableRow, rasters_in
+from amdprog.preprocessing.named_scan import NamedScan, TableRow, as_fovea, fovea_in, rasters_in
 from amdprog.scans.geometry import spacing_in
 from amdprog.scans.memory import scan_from
 from amdprog.scans.read import AnyPath, AnySpacing, as_eye, as_path, as_spacing, find_scans, survey
@@ -54,6 +54,7 @@ def select_scans(
     eye: str | None = None,
     series: str | int | None = None,
     layers: AnyPath | None = None,
+    fovea: Sequence[float] | None = None,
     dates: Dates | None = None,
     ids: bool = False,
     covariates: Sequence[str] = (),
@@ -72,7 +73,8 @@ def select_scans(
     if visits is not None:
         if scans:
             raise ArgumentError("Name scans or a table with --visits, not both.")
-        of_one_scan = {"--eye": eye, "--series": series, "--layers": layers, "--dates": dates}
+        of_one_scan: dict[str, object] = {"--eye": eye, "--series": series, "--layers": layers}
+        of_one_scan |= {"--fovea": fovea, "--dates": dates}
         for option, value in of_one_scan.items():
             if value is not None:
                 raise ArgumentError(f"{option} cannot be used with --visits. Put it in the table.")
@@ -97,6 +99,10 @@ def select_scans(
                 "with --series if its file holds several."
             )
         named = [replace(scan, layers_file=file) for scan in named]
+    if fovea is not None:
+        if len(named) > 1:
+            raise ArgumentError("A fovea belongs to one scan. Name only that one, or use a table.")
+        named = [replace(scan, fovea=as_fovea(fovea)) for scan in named]
     return Selection(_with_kept(with_dates(named, dates)), passed_over)
 
 
@@ -235,6 +241,7 @@ def _of_row(row: Row, settings: TableParams, spacing: Spacing | None) -> NamedSc
         spacing=spacing_in(row, overrules=settings.overrule_spacing) or spacing,
         eye=row["eye"],
         layers_file=Path(row["layers"]) if row["layers"] else None,
+        fovea=fovea_in(row),
         date=row["date"].date(),
         patient=row["patient"],
         row=TableRow(

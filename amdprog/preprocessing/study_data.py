@@ -14,10 +14,10 @@ from amdprog.cohort.keys import look_alike_key
 from amdprog.cohort.problems import count
 from amdprog.errors import InputError
 from amdprog.params import TableParams, TrainedOn
-from amdprog.preprocessing.named_scan import NamedScan
+from amdprog.preprocessing.named_scan import NamedScan, fovea_in
 from amdprog.preprocessing.prepare import PreparedScan, prepare, required
 from amdprog.preprocessing.segmentation import find_stored
-from amdprog.retina.analysis import Retina
+from amdprog.retina.analysis import ORIGIN_COLUMNS, Retina
 from amdprog.retina.crop import Crop
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.prepare import as_horizontal
@@ -30,6 +30,7 @@ _SCAN_COLUMNS = (
     *("status", "reason", "notes", "simulated", "scanner", "make", *SPACING_COLUMNS),
     *("kept", "quality_score", "weakest_check", "neovascular_signs", "neovascular_signs_score"),
     *(field.name for field in fields(Measurements)),
+    *ORIGIN_COLUMNS,
 )
 
 
@@ -46,6 +47,7 @@ def named_in(visit: Row, settings: TableParams, folder: Path) -> NamedScan:
         spacing=spacing_in(given, overrules=settings.overrule_spacing),
         eye=visit["eye"],
         layers_file=Path(visit["layers"]) if visit["layers"] else None,
+        fovea=fovea_in(visit),
         kept=(visit["hash"],) if visit.get("kept") else (),
         folder=folder,
     )
@@ -86,6 +88,7 @@ def cells_of(prepared: PreparedScan) -> Row:
         "neovascular_signs": signs and signs.flagged,
         "neovascular_signs_score": signs and signs.score,
         **asdict(retina.measurements),
+        **retina.origin,
         **{name: getattr(scan.spacing, name) for name in SPACING_COLUMNS},
     }
 

@@ -1,15 +1,16 @@
 """Everything that one scan tells without a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from amdprog.retina.blinks import bridge, brighten, find_brightening, find_lost, gap_fault
 from amdprog.retina.fovea import Fovea, find_fovea
 from amdprog.retina.image import ScaledImage, at_ascans
-from amdprog.retina.layer_sources import Origin, choose_layers
+from amdprog.retina.layer_sources import Origin, choose_segmentation
 from amdprog.retina.layers import Layers, Segmentation, segment
 from amdprog.retina.lesions import Columns, Lesions
 from amdprog.retina.maps import GreyLevels, Maps, find_levels
@@ -23,7 +24,10 @@ from amdprog.retina.measurements import (
 from amdprog.retina.quality import Quality, check_quality
 from amdprog.retina.resample import Floats
 from amdprog.retina.topography import Topography
-from amdprog.scans.scan import Flags, Scan, Surface
+from amdprog.scans.scan import Flags, Scan
+from amdprog.version import __version__
+
+ORIGIN_COLUMNS = ("layers_source", "fovea_source", "amdprog_version")
 
 
 @dataclass(frozen=True)
@@ -50,38 +54,51 @@ class Retina:
     lost: Flags
     brightening: Floats | None = None
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What every row of results says of how it was measured."""
+        values = self.layers_source, self.fovea.source, __version__
+        return dict(zip(ORIGIN_COLUMNS, values, strict=True))
+
     @cached_property
     def topography(self) -> Topography:
         return Topography.of(self.scan, self.layers, self.lesions, self.visible)
 
 
-def analyse(scan: Scan, *, layers_file: Path | None = None, keep: bool = False) -> Retina:
+def analyse(
+    scan: Scan,
+    *,
+    layers_file: Path | None = None,
+    fovea_at: tuple[float, float] | None = None,
+    keep: bool = False,
+) -> Retina:
     """A poor scan gets a failed verdict, not an exception. A bad `layers_file` is an InputError.
 
-    `keep` is a grader's decision to use the scan even if the quality check refuses it.
+    Args:
+        fovea_at: The fovea's B-scan and A-scan, from 1 and in the order of the scan's file.
+        keep: A grader's decision to use the scan even if the quality check refuses it.
     """
+    given = Fovea.given_at(scan, *fovea_at) if fovea_at else None
     image = ScaledImage.of(scan)
     if (brightening := find_brightening(scan, image)) is not None:
         scan = brighten(scan, brightening)
         image = ScaledImage.of(scan)
-    found = segment(scan, image)
-    layers, source = choose_layers(scan, image, found.layers, layers_file)
-    macula = _at_ascans(scan, image, found.disc) < 0.5
-    lesions = found.lesions.plausible(layers.ilm, layers.rpe, macula, scan.spacing.lateral_um)
-    found = shown = replace(found, layers=layers, lesions=lesions)
-    levels, maps, fovea = _survey(scan, image, found)
+    found, source = choose_segmentation(scan, image, segment(scan, image), layers_file)
+    shown = found
+    levels, maps, fovea = _survey(scan, image, found, given)
     lost = find_lost(scan, image, fovea) if scan.is_raster else np.zeros(len(scan.pixels), bool)
     if lost.any():
-        bridged, layers = bridge(scan, layers, lost)
+        bridged, layers = bridge(scan, found.layers, lost)
         # What the network made of a lost B-scan means nothing.
         disc, inverted = (chance * ~lost[:, None] for chance in (found.disc, found.inverted))
-        found = Segmentation(layers, disc, inverted, lesions.bridged(lost, layers.bm))
-        levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found)
+        found = Segmentation(layers, disc, inverted, found.lesions.bridged(lost, layers.bm))
+        levels, maps, fovea = _survey(bridged, ScaledImage.of(bridged), found, given)
     quality = check_quality(scan, maps, fovea, levels, lost, own_layers=source == "user", keep=keep)
     if lost.any() and (quality.kept or not gap_fault(scan, lost, fovea)):
         scan, shown = bridged, found
 
-    visible = _at_ascans(scan, image, maps.visible.astype(np.float32)) > 0.5
+    ascans = np.arange(scan.pixels.shape[2])
+    visible = at_ascans(maps.visible.astype(np.float32), image.ascans, ascans) > 0.5
     topography = Topography.of(scan, found.layers, found.lesions, visible)
     view = FundusView(scan, maps, topography, fovea, lost)
     # A single B-scan always fails for being no volume. A second reason is about its layers.
@@ -102,13 +119,9 @@ def analyse(scan: Scan, *, layers_file: Path | None = None, keep: bool = False) 
     )
 
 
-def _at_ascans(scan: Scan, image: ScaledImage, values: Surface) -> Surface:
-    return at_ascans(values, image.ascans, np.arange(scan.pixels.shape[2]))
-
-
 def _survey(
-    scan: Scan, image: ScaledImage, segmentation: Segmentation
+    scan: Scan, image: ScaledImage, segmentation: Segmentation, fovea: Fovea | None
 ) -> tuple[GreyLevels, Maps, Fovea]:
     levels = find_levels(image, segmentation.layers)
     maps = Maps.of(levels.normalise(image), segmentation, scan.spacing.bscan_um)
-    return levels, maps, find_fovea(maps)
+    return levels, maps, fovea or find_fovea(maps)

@@ -32,6 +32,14 @@ class Crop:
     mask: NDArray[np.bool_]
     rpe: NDArray[np.float32] | None = None
 
+    def rpe_rows(self) -> NDArray[np.float32]:
+        """`rpe`, for what cannot do without it."""
+        if self.rpe is None:
+            raise InputError(
+                "The crops are from an earlier version. Run `amdprog preprocess` again."
+            )
+        return self.rpe
+
     def centre(self, settings: CropParams) -> Self:
         """The plain crop within one that has a margin."""
         bscans, rows, ascans = part = settings.centre

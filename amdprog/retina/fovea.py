@@ -1,12 +1,14 @@
 """Finding the fovea, and the shape of its pit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from amdprog.errors import InputError
 from amdprog.retina.maps import Maps
-from amdprog.scans.scan import Surface
+from amdprog.scans.scan import Scan, Surface
 
 # A healthy fovea gives about 1 for each of its three signs.
 MIN_EVIDENCE = 0.8
@@ -16,14 +18,44 @@ MIN_FAR_SIGN = 0.6
 AIM_UM = 750.0
 _PIT_REACH_UM = 1300
 
+FoveaOrigin = Literal["found", "centre", "user"]
+
 
 @dataclass(frozen=True)
 class Fovea:
-    """Fractional indices into the scan's pixels: the scan's centre unless `found`."""
+    """Fractional indices into the scan's pixels: the scan's centre unless `found`.
+
+    One that the user has `given` counts as found.
+    """
 
     bscan: float
     ascan: float
     found: bool
+    given: bool = False
+
+    @classmethod
+    def given_at(cls, scan: Scan, bscan: float, ascan: float) -> Self:
+        """From numbers as the user's viewer counts them: from 1, in the order of the file."""
+        bscans, _, ascans = scan.pixels.shape
+        if not (0.5 <= bscan <= bscans + 0.5 and 0.5 <= ascan <= ascans + 0.5):
+            raise InputError(
+                f"the given fovea, B-scan {bscan:g} and A-scan {ascan:g}, is outside its {bscans} "
+                f"B-scans of {ascans} A-scans. Give the B-scan first, and count both from 1."
+            )
+        return cls(bscan - 1, ascan - 1, found=True, given=True).reordered(scan)
+
+    @property
+    def source(self) -> FoveaOrigin:
+        return "user" if self.given else "found" if self.found else "centre"
+
+    def reordered(self, scan: Scan) -> Self:
+        """From the order of `scan.pixels` to that of the scan's file, or back."""
+        bscans, _, ascans = scan.pixels.shape
+        return replace(
+            self,
+            bscan=bscans - 1 - self.bscan if scan.bscans_reversed else self.bscan,
+            ascan=ascans - 1 - self.ascan if scan.ascans_reversed else self.ascan,
+        )
 
 
 def find_fovea(maps: Maps) -> Fovea:

@@ -1,18 +1,17 @@
-"""Choosing between a user's layers, the device's and our own; and the user's layers file."""
+"""Choosing between a user's segmentation, the device's and our own."""
 
-import zlib
-from itertools import combinations
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
-from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 
-from amdprog.errors import InputError, naming
-from amdprog.files import atomic
-from amdprog.retina.image import ScaledImage
-from amdprog.retina.layers import NAMES, Layers
+from amdprog.errors import InputError
+from amdprog.retina.image import ScaledImage, at_ascans
+from amdprog.retina.layers import NAMES, Layers, Segmentation
+from amdprog.retina.layers_file import CALLED, load_layers
+from amdprog.retina.lesions import Lesions
+from amdprog.retina.topography import MAX_HEALTHY_GAP_UM
 from amdprog.scans.scan import Scan, Surface
 
 Origin = Literal["found", "device", "user"]
@@ -33,34 +32,45 @@ _FLIPS = {
     (0, 1): ("mirrored, and in the opposite B-scan order to the scan", "[::-1, ::-1]"),
 }
 
-FORMAT_VERSION = 1
-_CALLED = "its layers file"
-_REMEDY = "`amdprog inspect SCAN --save-layers FILE.npz` writes an example."
 
+def choose_segmentation(
+    scan: Scan, image: ScaledImage, found: Segmentation, layers_file: Path | None
+) -> tuple[Segmentation, Origin]:
+    """What the user drew wins, then the device's layers where the image bears them out."""
+    macula = at_ascans(found.disc, image.ascans, np.arange(scan.pixels.shape[2])) < 0.5
 
-def choose_layers(
-    scan: Scan, image: ScaledImage, layers: Layers, layers_file: Path | None
-) -> tuple[Layers, Origin]:
-    """The user's surfaces win, then the device's where the image bears them out, then `layers`."""
-    user = load_layers(layers_file, scan) if layers_file else {}
-    if user and (flip := _better_flip(image, user, layers)):
+    def lesions_within(layers: Layers) -> Lesions:
+        return found.lesions.plausible(layers.ilm, layers.rpe, macula, scan.spacing.lateral_um)
+
+    device = _plausible_device_layers(scan, image, found.layers)
+    ours = _overlay(found.layers, device) if device else found.layers
+    our_lesions = lesions_within(ours)
+    if not layers_file:
+        return replace(found, layers=ours, lesions=our_lesions), "device" if device else "found"
+
+    user = load_layers(layers_file, scan, ours, our_lesions)
+    if user.surfaces and (flip := _better_flip(image, user.surfaces, ours)):
         cause, index = _FLIPS[flip]
         raise InputError(
             f"the layers are {cause}: they fit the image only when flipped. "
-            f"Save each array again as `array{index}`."
-        ).about(layers_file, _CALLED)
-    device = _plausible_device_layers(scan, image, layers)
-    for given in (device, user):
-        if given:
-            layers = _overlay(layers, given)
-    return layers, "user" if user else "device" if device else "found"
+            f"Save each surface again as `array{index}`, and flip a label map likewise."
+        ).about(layers_file, CALLED)
+    layers = _overlay(ours, user.surfaces)
+    lesions = lesions_within(layers)
+    for bscan, fluid in user.fluid.items():
+        lesions.fluid[bscan] = fluid
+    atrophy = user.atrophy
+    if atrophy is None or np.array_equal(atrophy, our_lesions.atrophy):
+        # Where the user drew a druse, its RPE is not lost.
+        gap, healthy = layers.bm - layers.rpe, MAX_HEALTHY_GAP_UM / image.axial_um
+        atrophy = lesions.atrophy & (gap <= np.maximum(ours.bm - ours.rpe + 1, healthy))
+    return replace(found, layers=layers, lesions=Lesions(lesions.fluid, atrophy)), "user"
 
 
 def _better_flip(
     image: ScaledImage, user: dict[str, Surface], found: Layers
 ) -> tuple[int, ...] | None:
     """The flip that a user's surfaces clearly need to follow the retina, if any."""
-    user = {name: rows for name, rows in user.items() if np.isfinite(rows).any()}
 
     def scatter_um(axes: tuple[int, ...]) -> float:
         """About our surfaces. Neither a correction of a part nor a constant offset adds much."""
@@ -129,59 +139,3 @@ def _overlay(base: Layers, given: dict[str, Surface]) -> Layers:
     highest, lowest = np.fmax.accumulate(drawn), np.fmin.accumulate(drawn[::-1])[::-1]
     surfaces = np.fmin(np.fmax([base.ilm, base.rpe, base.bm], highest), lowest)
     return Layers(*surfaces.astype(np.float32))
-
-
-def save_layers(path: Path, scan: Scan, layers: Layers) -> None:
-    """An .npz of `ilm`, `rpe` and `bm`, in rows from the top, in the order of the scan's file."""
-    ilm, rpe, bm = (scan.reordered(rows) for rows in (layers.ilm, layers.rpe, layers.bm))
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, ilm=ilm, rpe=rpe, bm=bm, version=FORMAT_VERSION)
-
-
-def load_layers(path: Path, scan: Scan) -> dict[str, Surface]:
-    """Whichever surfaces the file holds, in the order of `scan.pixels`, NaN where not drawn."""
-    with naming(path, _CALLED):
-        return _surfaces(path, scan)
-
-
-def _surfaces(path: Path, scan: Scan) -> dict[str, Surface]:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = {name: archive[name] for name in (*NAMES, "version") if name in archive}
-    except OSError as error:
-        raise InputError(f"cannot read the layers: {error.strerror}. Check the path.") from None
-    except (ValueError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error):
-        raise InputError(f"this is not an intact .npz file of numbers. {_REMEDY}") from None
-
-    if not np.array_equal(arrays.pop("version", FORMAT_VERSION), FORMAT_VERSION):
-        raise InputError("the layers are in a newer format. Update amdprog.")
-    surfaces = {name: _surface(name, np.asarray(rows), scan) for name, rows in arrays.items()}
-    if all(np.isnan(rows).all() for rows in surfaces.values()):
-        raise InputError(f"there is no `ilm`, `rpe` or `bm` in it. {_REMEDY}")
-    for upper, lower in combinations(surfaces, 2):
-        gap = surfaces[lower] - surfaces[upper]
-        # Drawn lines may touch, and cross here and there.
-        if (gap < -1).sum() > 0.05 * np.isfinite(gap).sum():
-            raise InputError(
-                f"`{upper}` lies below `{lower}`. "
-                "Check their names, and count rows from the top of the image."
-            )
-    return surfaces
-
-
-def _surface(name: str, values: NDArray[np.generic], scan: Scan) -> Surface:
-    bscans, rows, ascans = scan.pixels.shape
-    if values.dtype.kind not in "iuf":
-        raise InputError(f"`{name}` does not hold numbers. {_REMEDY}")
-    if np.atleast_2d(values).shape != (bscans, ascans):
-        raise InputError(
-            f"`{name}` has the shape {values.shape}, but the scan has {bscans} B-scans of "
-            f"{ascans} A-scans. Give the layers that belong to this scan."
-        )
-    surface = np.atleast_2d(values).astype(np.float32)
-    if ((surface < 0) | (surface > rows)).any():
-        raise InputError(
-            f"`{name}` leaves the image's {rows} rows. "
-            "Give rows from the top, not micrometres, and NaN where there is no label."
-        )
-    return scan.reordered(np.minimum(surface, rows - 1))

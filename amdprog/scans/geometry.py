@@ -87,6 +87,7 @@ def _placed(lines: NDArray[np.float64]) -> bool:
 
 
 SPACING_COLUMNS = ("axial_um", "lateral_um", "bscan_um")
+FOVEA_COLUMNS = ("fovea_bscan", "fovea_ascan")
 
 _AXES = ("axial", "lateral", "B-scan")
 _STEP_LIMITS_UM = ((0.5, 40), (1, 250), (1, 1500))

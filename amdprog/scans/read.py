@@ -64,7 +64,7 @@ def read_scan(
     """
     path, given, eye = as_path(path), as_spacing(spacing), as_eye(eye)
     with _naming(path):
-        return assemble(_choose(_sources(path, series)), given, eye)
+        return replace(assemble(_choose(_sources(path, series)), given, eye), path=path.absolute())
 
 
 def read_header(path: AnyPath, *, series: str | None = None) -> list[Header]:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 import numpy as np
@@ -64,6 +65,7 @@ class Scan:
         patient_id: For drafting and checking a visits table. It goes into no other output.
         simulated: Whether the file carries the simulator's mark.
         notes: What was done to the file's pixels or geometry that the user should know of.
+        path: The file or folder that it was read from.
     """
 
     pixels: NDArray[np.uint8]
@@ -82,6 +84,7 @@ class Scan:
     order_known: bool = False
     may_be_mirrored: bool = False
     spacing_given: bool = False
+    path: Path | None = field(default=None, repr=False, compare=False)
 
     @property
     def has_field(self) -> bool:

@@ -33,6 +33,7 @@ _MISLED = (errno.EINVAL, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 _FIRST_DICOM_TAG = re.compile(
     rb"[\x02\x08]\0(\0\0(UL|\x04\0\0\0)|[\x01-\x16]\0([A-Z]{2}|[\0-\xff]\0\0\0))"
 )
+_MASK_FILE = re.compile(r"(?<![a-z])(layer|mask|label|seg|segmentation)s?\.\w+(\.gz)?$", re.I)
 _EYES: dict[str, Eye] = {
     **dict.fromkeys(("OD", "R", "RIGHT"), "OD"),
     **dict.fromkeys(("OS", "L", "LEFT"), "OS"),
@@ -134,6 +135,10 @@ class Format:
     companions: Callable[[Path], list[Path]] = lambda _: []
     extras: Callable[[Path], list[Path]] = lambda _: []
     passed_over_inside: Callable[[Path], list[PassedOver]] = lambda _: []
+
+
+def why_named_as_mask(path: Path) -> str | None:
+    return "a mask or layers, to judge by its name" if _MASK_FILE.search(path.name) else None
 
 
 def damaged(cause: str) -> InputError:

@@ -1,12 +1,16 @@
 import json
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 
+from amdprog.scans.read import find_scans
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
+from amdprog.tables import read_table, rows_of
+from amdprog.version import __version__
 from tests.scans.writers import write_folder, write_vol
 
 SPACING = "--spacing", "10,44,250"
@@ -66,3 +70,48 @@ def test_a_picture_replaces_only_one_of_its_own(amdprog, shot, tmp_path):
     np.testing.assert_array_equal(Image.open("two.png"), shot.scan.pixels[8])
     assert not amdprog(*command, "p.png").failed
     assert not amdprog(*command, "p.png").failed
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_a_label_map_and_a_copy_of_the_scan_go_out_and_come_back(amdprog, shot, tmp_path, single):
+    (folder := tmp_path / "scans").mkdir()
+    if single:
+        Image.fromarray(shot.scan.pixels[8]).save(folder / "one.png")
+    scan = [folder / "one.png", "--spacing=10,44"] if single else [write_vol(folder, shot.scan)]
+    command = "inspect", *scan, "--json"
+    before = json.loads(amdprog(*command, "--save-layers", folder / "mine.nii.gz").out)
+    labels, copy = (nibabel.load(folder / name) for name in ("mine.nii.gz", "mine-scan.nii.gz"))
+    np.testing.assert_array_equal(labels.affine, copy.affine)
+    assert copy.header.get_zooms()[:2] == pytest.approx((0.044, 0.01))
+    assert labels.shape == copy.shape == tuple(before["shape"][::-1])
+    assert copy.get_fdata()[labels.get_fdata() == 1].mean() > 2 * copy.get_fdata()[:, :5].mean()
+    assert not any(path.name.startswith("mine") for path in find_scans(folder))
+
+    after = json.loads(amdprog(*command, "--layers", folder / "mine.nii.gz").out)
+    assert after["layers_source"] == "user"
+    measured = "bscan_measurements" if single else "measurements"
+    assert after[measured] == before[measured] is not None
+
+    (folder / "mine-scan.nii.gz").write_text("the user's own")
+    assert "would be lost" in amdprog(*command, "--save-layers", folder / "mine.nii.gz").err
+
+
+def test_a_table_gives_layers_and_the_fovea_and_each_row_says_so(amdprog, shot, tmp_path):
+    for name in ("a", "b", "c"):
+        path = write_vol(tmp_path, replace(shot.scan, bscans_reversed=True), name)
+    given = json.loads(
+        amdprog("inspect", path, "--fovea=8,52", "--json", "--save-layers=l.nrrd").out
+    )
+    assert given["fovea"] == {"bscan": 7, "ascan": 51, "found": True, "given": True}
+    (tmp_path / "visits.csv").write_text(
+        "patient,eye,date,scan,layers,fovea_bscan,fovea_ascan\n"
+        "A,OS,2020-01-05,a.vol,,,\nB,OS,2020-01-05,b.vol,l.nrrd,8,52\nC,OS,2020-01-05,c.vol,,52,8\n"
+    )
+    amdprog("measure", "--visits", "visits.csv", "--csv", "rows.csv")
+    plain, corrected, swapped = rows_of(read_table(tmp_path / "rows.csv"))
+    assert (plain["layers_source"], plain["fovea_source"]) == ("found", "found")
+    assert (corrected["layers_source"], corrected["fovea_source"]) == ("user", "user")
+    assert corrected["amdprog_version"] == __version__
+    centre_um = given["measurements"]["thickness_centre_um"]
+    assert corrected["thickness_centre_um"] == centre_um != plain["thickness_centre_um"]
+    assert "outside its 17 B-scans of 96 A-scans" in swapped["error"]

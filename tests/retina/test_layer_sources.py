@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from amdprog.errors import InputError
+from amdprog.retina import layers_file
 from amdprog.retina.analysis import analyse
-from amdprog.retina.layer_sources import load_layers, save_layers
+from amdprog.retina.lesions import Lesions
 from tests.retina.banded import X_MM, Y_MM, mound, phantom
 
 SCAN, TRUTH = phantom(lift_um=mound(90, 0.8, y=0.5), shift_um=30 * Y_MM)
@@ -90,12 +91,17 @@ def test_a_correction_of_a_few_bscans_passes_unless_it_is_reversed(tmp_path):
 
 
 PLAIN, PLAIN_TRUTH = phantom(shift_um=30 * Y_MM)
+DRY = Lesions.none(PLAIN.pixels.shape)
+
+
+def load_layers(path, scan):
+    return layers_file.load_layers(path, scan, PLAIN_TRUTH, DRY).surfaces
 
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_the_file_is_in_the_scan_files_order_and_reads_back(tmp_path, step):
     scan, path = replace(PLAIN, bscans_reversed=step == -1), tmp_path / "layers.npz"
-    save_layers(path, scan, PLAIN_TRUTH)
+    layers_file.save_layers(path, scan, PLAIN_TRUTH, DRY)
     with np.load(path) as saved:
         np.testing.assert_array_equal(saved["bm"], PLAIN_TRUTH.bm[::step])
     np.testing.assert_equal(load_layers(path, scan), vars(PLAIN_TRUTH))
@@ -112,7 +118,7 @@ def test_the_file_is_in_the_scan_files_order_and_reads_back(tmp_path, step):
         ({"bm": PLAIN_TRUTH.ilm, "ilm": PLAIN_TRUTH.bm}, "`ilm` lies below `bm`"),
         ({"bm": np.array("text")}, "does not hold numbers"),
         ({"bm": np.array([{}])}, "not an intact .npz"),
-        ({"bm": PLAIN_TRUTH.bm, "version": 2}, "newer format"),
+        ({"bm": PLAIN_TRUTH.bm, "version": 3}, "newer format"),
     ],
 )
 def test_bad_layers_are_refused(tmp_path, arrays, message):
@@ -128,7 +134,7 @@ def test_a_missing_file_is_refused(tmp_path):
 
 def test_damage_is_refused_or_harmless(tmp_path):
     path, rng = tmp_path / "layers.npz", np.random.default_rng(0)
-    save_layers(path, PLAIN, PLAIN_TRUTH)
+    layers_file.save_layers(path, PLAIN, PLAIN_TRUTH, DRY)
     whole = path.read_bytes()
     for position in [*rng.integers(0, len(whole), 60), *range(100), *range(-250, 0, 3)]:
         path.write_bytes(whole[:position])

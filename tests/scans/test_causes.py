@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from amdprog.errors import InputError, explain
-from amdprog.retina.layer_sources import load_layers
+from amdprog.retina.layers_file import load_layers
 from amdprog.scans.read import read_scan
 from tests.scans import writers
 from tests.scans.samples import sample_scan
@@ -62,5 +62,5 @@ def test_the_cause_names_no_series_and_no_layers_file(tmp_path):
         read_scan(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "scans"), series=NAME)
     assert NAME not in raised.value.cause
     with pytest.raises(InputError, match=NAME) as raised:
-        load_layers(tmp_path / f"{NAME}.npz", SCAN)
+        load_layers(tmp_path / f"{NAME}.npz", SCAN, None, None)
     assert raised.value.cause.startswith("its layers file: cannot read the layers")

@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from amdprog.retina.layer_sources import load_layers, save_layers
 from amdprog.retina.layers import Layers
+from amdprog.retina.layers_file import load_layers, save_layers
+from amdprog.retina.lesions import Lesions
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Spacing
 from tests.scans import writers
@@ -85,7 +86,8 @@ def test_topcons_vertical_cube_is_read_with_a_warning_about_its_directions(tmp_p
 def test_a_layers_file_is_in_the_order_of_a_mirrored_scans_file(tmp_path):
     scan = replace(SCAN, bscans_reversed=True, ascans_reversed=True)
     ilm, path = SCAN.layers["ilm"], tmp_path / "layers.npz"
-    save_layers(path, scan, Layers(ilm, ilm + 9, ilm + 12))
+    ours = Layers(ilm, ilm + 9, ilm + 12), Lesions.none(scan.pixels.shape)
+    save_layers(path, scan, *ours)
     with np.load(path) as saved:
         np.testing.assert_array_equal(saved["ilm"], ilm[::-1, ::-1])
-    np.testing.assert_array_equal(load_layers(path, scan)["ilm"], ilm)
+    np.testing.assert_array_equal(load_layers(path, scan, *ours).surfaces["ilm"], ilm)

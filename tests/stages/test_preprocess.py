@@ -20,8 +20,8 @@ from amdprog.preprocessing import named_scan, prepare
 from amdprog.preprocessing.study_data import retina_of
 from amdprog.retina import prepare as preparing
 from amdprog.retina.crop import Crop
-from amdprog.retina.layer_sources import save_layers
 from amdprog.retina.layers import Layers
+from amdprog.retina.layers_file import save_layers
 from amdprog.retina.signs import find_signs
 from amdprog.runtime import work
 from amdprog.scans.geometry import SPACING_COLUMNS
@@ -208,7 +208,7 @@ def test_a_changed_layers_file_is_used(study, opened):
     edit_sheet(study, 0, layers="scans/mine.npz")
     for rows in (0, 1):
         mine = Layers(layers.ilm - rows, layers.rpe, layers.bm)
-        save_layers(study.root / "scans/mine.npz", retina.scan, mine)
+        save_layers(study.root / "scans/mine.npz", retina.scan, mine, retina.lesions)
         preprocess.run(study)
         thickness_um.append(visits_in(study, PREPARED)["retinal_thickness_um"]["U0-0.nrrd"])
     assert opened == ["U0-0.nrrd"] * 2
@@ -399,7 +399,7 @@ def test_a_scan_that_dvc_would_not_watch_is_refused(study):
 
 def test_layers_may_lie_in_any_folder_that_dvc_watches(study, amdprog, tmp_path, opened):
     retina = preparing.prepare(study.root / "scans/U0-0.nrrd", study.params.crop).retina
-    save_layers(tmp_path / "corrected/mine.npz", retina.scan, retina.layers)
+    save_layers(tmp_path / "corrected/mine.npz", retina.scan, retina.layers, retina.lesions)
     amdprog("init", "before", "--profile=smoke", "--visits", study.root / "visits.csv")
     edit_sheet(study, 0, layers=str(tmp_path / "corrected/mine.npz"))
     amdprog("init", "after", "--profile=smoke", "--visits", study.root / "visits.csv")

@@ -36,12 +36,13 @@ from amdprog.cohort.sheet import (
 from amdprog.cohort.visits import COLUMNS, check_columns
 from amdprog.errors import InputError
 from amdprog.params import TableParams
+from amdprog.scans.geometry import FOVEA_COLUMNS
 
 _USUAL_NAMES = {
     "conversion_date": re.compile(r"date_(of_)?conversion|converted_on"),
     LAST_GRADED: LAST_GRADED_NAMES,
 }
-_OF_THE_SCANS = ["scan", "series", "layers", GRADE_DATE]
+_OF_THE_SCANS = ["scan", "series", "layers", *FOVEA_COLUMNS, GRADE_DATE]
 OUTCOME = ["diagnosis", "graded", *OUTCOME_DATES]
 _STATUS = ("diagnosis", "converted", "conversion", "converter", "event", "outcome", "status")
 # The grade of an eye's scans, by the eye's own. GA has no date there, and so may have come later.

@@ -25,8 +25,12 @@ FORMATS = {
         (".fda", ".fds"): Format(topcon.sources),
         (".img",): Format(zeiss.sources, zeiss.why_passed_over),
         (".dcm", ".dicom"): Format(dicom.sources),
-        (".nii",): Format(research.nifti_sources, companions=research.analyze_partner),
-        (".nrrd", ".nhdr"): Format(research.nrrd_sources, companions=research.data_files),
+        (".nii",): Format(
+            research.nifti_sources, research.why_passed_over, research.analyze_partner
+        ),
+        (".nrrd", ".nhdr"): Format(
+            research.nrrd_sources, research.why_passed_over, research.data_files
+        ),
         (".mha", ".mhd"): Format(research.metaimage_sources, companions=research.data_files),
         (".npy", ".npz", ".mat"): Format(arrays.sources, arrays.why_passed_over),
         images.SUFFIXES: Format(images.file_sources),

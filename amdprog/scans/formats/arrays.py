@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from amdprog.errors import InputError
 from amdprog.scans import axes
 from amdprog.scans.intensity import grey_levels
-from amdprog.scans.source import Content, Source, decoding
+from amdprog.scans.source import Content, Source, decoding, why_named_as_mask
 from amdprog.scans.viewer import bscans_in
 
 Shapes = dict[str, tuple[int, ...]]
@@ -34,7 +34,6 @@ _NOT_PIXELS = re.compile(
 )
 _SPACING = re.compile(r"spacing|scale|resolution|(voxel|pixel)_?size|pixdim", re.IGNORECASE)
 _UNEXPLAINED = "an array in it may hold the steps, but not their order or unit"
-_MASK_FILE = re.compile(r"(?<![a-z])(layer|mask|label|seg|segmentation)s?$", re.IGNORECASE)
 # Layers, a crop, and the simulator's truth.
 _OUR_FILES = ({"version", "ilm", "bm"}, {"version", "volume", "mask"}, {"pose", "ilm", "bm"})
 _MATLAB_NUMBERS = re.compile(r"double|single|u?int\d+")
@@ -67,8 +66,8 @@ def why_passed_over(path: Path) -> str | None:
         return "in MATLAB's version 7.3 format, to be saved again with the option -v7"
     if not start.startswith((npy.MAGIC_PREFIX, b"PK", b"MATLAB")):
         return "not in a known scan format"
-    if _MASK_FILE.search(path.stem):
-        return "a mask or layers, to judge by its name"
+    if reason := why_named_as_mask(path):
+        return reason
     try:
         shapes, _ = _contents(path)
     except InputError:  # Listed as a scan, so that the user hears what is wrong with it.

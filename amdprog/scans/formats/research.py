@@ -1,9 +1,11 @@
 """NRRD, NIfTI and MetaImage: plain arrays, which say neither their depth axis nor their unit."""
 
+import gzip
 import os
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,15 +20,31 @@ from amdprog.scans.source import (
     decoding,
     parse_date,
     parse_eye,
+    why_named_as_mask,
 )
 
 SIMULATED_KEY = "amdprog_simulated"
+# In the field `descrip` of what `inspect --save-layers` writes.
+LABELS_MARK, COPY_MARK = "amdprog label map", "amdprog copy of a scan"
 
 _BAD_HEADER = "its header is truncated or malformed"
 _BAD_PIXELS = "its pixels are truncated, missing or cannot be decoded"
 _LONGEST_HEADER = 2**16
+_SLICER_FIELD = b"\nSegment0_ID:="
 _DETACHED_DATA = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", re.MULTILINE)
 _ANALYZE_PARTNERS = {".img": ".hdr", ".hdr": ".img", ".IMG": ".HDR", ".HDR": ".IMG"}
+
+
+def why_passed_over(path: Path) -> str | None:
+    """A label map and the copy of its scan often lie in the folder of scans."""
+    with suppress(EOFError, zlib.error, gzip.BadGzipFile):  # Reading it says that it is damaged.
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            header = file.read(_LONGEST_HEADER)
+        if COPY_MARK.encode() in header:
+            return "a copy of a scan, which amdprog wrote beside a label map"
+        if LABELS_MARK.encode() in header or _SLICER_FIELD in header:
+            return "a label map, to be given with --layers or in the table's column layers"
+    return why_named_as_mask(path)
 
 
 def data_files(header: Path) -> list[Path]:
