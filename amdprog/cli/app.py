@@ -18,6 +18,7 @@ from amdprog.cli import (
     morph,
     risk,
     study,
+    suggest,
 )
 from amdprog.cli.terminal import print_in_any_encoding
 from amdprog.errors import InputError
@@ -36,6 +37,7 @@ _add("Scans", risk.risk, measure.measure, inspect.inspect, forecast.forecast, mo
 _add(
     "A study",
     cohort.index,
+    suggest.suggest,
     cohort.check,
     study.init,
     compare.compare,

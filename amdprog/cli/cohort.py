@@ -161,10 +161,7 @@ def check(
     from amdprog.study import Study, enclosing_root
 
     study = Study.find() if enclosing_root() else None
-    if visits is None:
-        if study is None:
-            raise InputError(f"{Path.cwd()}: not in a study. Name the table: amdprog check VISITS")
-        visits = study.root / study.params.data.visits
+    visits = table_options.own_table(visits, study, "amdprog check VISITS")
     params = table_options.params_with(study, table, folds=folds, set_aside=set_aside)
     report = check_cohort(
         visits,

@@ -6,6 +6,7 @@ Messages about a table name them, so each command that reads one takes them all.
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -82,6 +83,15 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
     ]
     vars(with_options)["__signature__"] = signature(command).replace(parameters=own + added)
     return with_options
+
+
+def own_table(given: Path | None, study: "Study | None", usage: str) -> Path:
+    """The table that was named, or else the study's."""
+    if given:
+        return given
+    if study is None:
+        raise InputError(f"{Path.cwd()}: not in a study. Name the table: {usage}")
+    return study.root / study.params.data.visits
 
 
 def params_with(study: "Study | None", table: Given, **split: float | None) -> "Params":

@@ -13,7 +13,7 @@ from amdprog.cohort.index.rows import Cells
 from amdprog.cohort.keys import look_alike_key
 from amdprog.cohort.problems import Findings
 from amdprog.cohort.queue import GRADED_DATES, KEY, SUGGESTED_DATES
-from amdprog.cohort.sheet import FLAGGED_IN_QUEUE
+from amdprog.cohort.sheet import FLAGGED_IN_QUEUE, LAST_GRADED
 from amdprog.errors import InputError
 from amdprog.scans.read import content_hash
 
@@ -46,6 +46,17 @@ def as_grades(
         grades[FLAGGED_IN_QUEUE] = flagged
 
     patients = _patients(sheet, scans, folder)
+    # Where the first scan that could be read was wet, those before it must not count as dry.
+    wet_at_first = (
+        (grades["conversion_date"] == dates["first_flagged"])
+        & ~dates["first_flagged"].map(cells.is_blank)
+        & dates[["last_clear", LAST_GRADED]].map(cells.is_blank).all(axis="columns")
+        & ("last_clear" in sheet)
+    )
+    for row in sheet.index[wet_at_first]:
+        eye = patients[row], sheet["eye"][row]
+        own = (scan["date"] for scan in scans if (scan["patient"], scan["eye"]) == eye)
+        grades.loc[row, "conversion_date"] = min(filter(None, own), default=dates["first_flagged"][row])
     is_graded = ~grades[GRADED_DATES].map(cells.is_blank).all(axis="columns")
     lost = (patients == "") & sheet.get("key", patients).ne("")
     for row in sheet.index[lost & is_graded]:
@@ -54,7 +65,7 @@ def as_grades(
             "no scan in this folder fits its key, so its eye is unknown. Index the folder that "
             "`amdprog suggest` read, or fill in the patient.",
         )
-    ours = [*SUGGESTED_DATES, "bscans", "note", "key", "simulated"]
+    ours = [*SUGGESTED_DATES, "bscans", "note", "key"]
     sheet = sheet.drop(columns=ours, errors="ignore").assign(patient=patients, **grades)
     return sheet[(patients != "") | (is_graded & ~lost)]
 
