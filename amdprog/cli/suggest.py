@@ -107,7 +107,9 @@ def suggest(
     for path in filter(None, (csv, report)):
         console.print(f"Wrote {path}.")
     if rows and output:
-        stdout.print("Grade from the top, flagged or not. Then give index that table with --grades.")
+        stdout.print(
+            "Grade from the top, flagged or not. Then give index that table with --grades."
+        )
     elif rows:
         stdout.print("--csv writes the whole queue, and --report a page to grade it on.")
 

@@ -56,7 +56,9 @@ def as_grades(
     for row in sheet.index[wet_at_first]:
         eye = patients[row], sheet["eye"][row]
         own = (scan["date"] for scan in scans if (scan["patient"], scan["eye"]) == eye)
-        grades.loc[row, "conversion_date"] = min(filter(None, own), default=dates["first_flagged"][row])
+        grades.loc[row, "conversion_date"] = min(
+            filter(None, own), default=dates["first_flagged"][row]
+        )
     is_graded = ~grades[GRADED_DATES].map(cells.is_blank).all(axis="columns")
     lost = (patients == "") & sheet.get("key", patients).ne("")
     for row in sheet.index[lost & is_graded]:

@@ -222,5 +222,7 @@ def _disagreement(eye: FollowedEye, looks: list[Look], dating: Dating) -> str | 
         return None
     flagged, *_ = since = eye.visits[dating.first_converted :]
     if dry := [visit for visit in since if visit.grade not in (None, "nAMD")]:
-        return f"Looks converted on {flagged.date}, but is graded {dry[-1].grade} on {dry[-1].date}."
+        return (
+            f"Looks converted on {flagged.date}, but is graded {dry[-1].grade} on {dry[-1].date}."
+        )
     return None

@@ -112,7 +112,9 @@ class _Frame:
     @classmethod
     def of(cls, retina: Retina, size: tuple[int, int, int]) -> "_Frame":
         thickest_um = np.max(retina.layers.bm - retina.layers.ilm) * retina.scan.spacing.axial_um
-        return cls(float(np.clip(thickest_um + _ABOVE_ILM_UM, _ABOVE_BM_UM, 2 * _ABOVE_BM_UM)), *size)
+        return cls(
+            float(np.clip(thickest_um + _ABOVE_ILM_UM, _ABOVE_BM_UM, 2 * _ABOVE_BM_UM)), *size
+        )
 
     def visit(self, placed: Placed, lines: Sequence[int]) -> dict[str, Any]:
         return {
