@@ -72,8 +72,8 @@ def suggest(
         from amdprog.predict.suggest.detection import Detector
 
         examiner = replace(examiner, model=Detector.load(model))
-    eyes = read_archive(visits, naming["table"], naming["spacing"], study)
-    marked = table_settings(visits, naming["table"]).simulated
+    settings = table_settings(visits, naming["table"])
+    eyes = read_archive(visits, settings, naming["spacing"], study)
 
     with ExitStack() as stack:
         if output := csv or report:
@@ -85,12 +85,12 @@ def suggest(
             examiner = replace(examiner, draw=painter_for(eyes))
         results, rows = [], []
         for eye, found in zip(eyes, suggest_dates(eyes, examiner, cluster), strict=True):
-            row = queue_row(eye, found, simulated=marked or found.simulated)
+            row = queue_row(eye, found, simulated=settings.simulated or found.simulated)
             rows += [] if eye.graded else [row]
             if eye.on_page and (found.disagreement or not eye.graded):
                 page.add(eye, found, row)
             results.append((eye, replace(found, pictures=None)))
-        simulated = marked or any(found.simulated for _, found in results)
+        simulated = settings.simulated or any(found.simulated for _, found in results)
         if csv:
             with outputs.file(csv) as scratch:
                 write_queue(scratch, rows)

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 from amdprog.cohort.queue import in_queue_order
 from amdprog.cohort.visits import COLUMNS, read_visits
 from amdprog.errors import InputError
+from amdprog.params import TableParams
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.segmentation import SEGMENTATIONS, stored_name
-from amdprog.preprocessing.selection import select_scans, table_settings
+from amdprog.preprocessing.selection import select_scans
 from amdprog.preprocessing.study_data import named_in_study
 from amdprog.scans.scan import Spacing
 from amdprog.study import PREPARED, Study
@@ -55,12 +55,10 @@ class FollowedEye:
 
 
 def read_archive(
-    path: Path, given: Mapping[str, Any], spacing: Spacing | None, study: Study | None
+    path: Path, settings: TableParams, spacing: Spacing | None, study: Study | None
 ) -> list[FollowedEye]:
-    """`given` are the options for reading the table."""
-    scans = select_scans((), visits=path, table=given, spacing=spacing).scans
+    scans = select_scans((), visits=path, table=settings.model_dump(), spacing=spacing).scans
     named = {scan.row.number: scan for scan in scans if scan.row}
-    settings = table_settings(path, given)
     columns = {ours: name for ours, name in settings.columns.items() if ours in COLUMNS}
     rows = rows_of(read_visits(path, settings.model_copy(update={"columns": columns})))
     prepared = _prepared_rows({row["row"]: named.get(row["row"]) for row in rows}, study)
