@@ -102,7 +102,7 @@ class Examiner:
 
     def __call__(self, eye: FollowedEye) -> Suggestion:
         hashes = list(map(_hash, eye.visits))
-        piece = self.work and self._piece(eye, hashes)
+        piece = self._piece(eye, hashes) if self.work and any(hashes) else None
         if self.work and piece and (record := self.work.recall(piece)):
             return replace(_STORED.validate_python(record["found"]), reused=True)
 
@@ -128,7 +128,7 @@ class Examiner:
         return self.study.params.crop if self.study else CropParams()
 
     def _piece(self, eye: FollowedEye, hashes: list[str | None]) -> str | None:
-        """A name for all that decides the result, or None if a file is missing."""
+        """A name for all that decides the result, or None if a layers file is missing."""
         with suppress(InputError, OSError):
             visits = [
                 (name and visit.named.identity(name), name in self.excluded, visit.grade)

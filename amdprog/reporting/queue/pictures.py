@@ -24,6 +24,7 @@ _VITREOUS_GREY, _RPE_GREY = 8, 215
 # The most columns and rows, and WebP's quality.
 _FINE, _SMALL = (768, 300, 70), (400, 160, 50)
 _BYTES_FOR_FINE = 1_500_000
+_COARSE_COLUMNS = 300
 # The two visits that are shown first get this many B-scans for each that another visit gets.
 _SHARE_OF_PAIR = 3
 _FEWEST_OF_PAIR = 5
@@ -144,7 +145,8 @@ class _Frame:
         # Beyond the scan's own field, a cut is black.
         image = Image.fromarray(grey).crop((round(along[0]), 0, round(along[-1]) + 1, rows))
         size = min(image.width, self.columns), min(rows, self.rows)
-        image.resize(size, Image.Resampling.LANCZOS).save(
-            content := BytesIO(), "WEBP", quality=self.quality, method=2
-        )
+        # A coarse scan is much enlarged, and the ripples of compression with it.
+        quality = self.quality + 20 * (image.width < _COARSE_COLUMNS)
+        content = BytesIO()
+        image.resize(size, Image.Resampling.LANCZOS).save(content, "WEBP", quality=quality, method=2)
         return numbers_in_file(retina)[bscan], data_uri(content.getvalue(), "image/webp")

@@ -11,7 +11,6 @@ const day = date => `${+date.slice(8)} ${MONTHS[date.slice(5, 7) - 1]} ${date.sl
 
 const {columns, eyes} = JSON.parse(one("#queue").textContent);
 const queue = eyes.filter(eye => !eye.disagreement), doubted = eyes.filter(eye => eye.disagreement);
-const listOf = eye => eye.disagreement ? doubted : queue;
 
 // A decision is stored under its eye's key, so it outlasts a new version of the page too.
 const STORE = "amdprog-queue-1 ", memory = new Map();
@@ -31,9 +30,10 @@ function remember(name, value) {
   }
 }
 const decisionOf = eye => eye.disagreement ? null : recall(idOf(eye));
+const isOpen = eye => !decisionOf(eye);
 
 // The eye in view: its pictures, the visits in the two panes, and the line through them.
-let eye, pictures, left, right, line, swapped = false;
+let eye, pictures, left, right, line, swapped = false, cameFrom = null;
 
 const seen = () => eye.visits.map((_, n) => n).filter(n => pictures?.visits[n]);
 // A refused scan is evidence only in an eye that has no other.
@@ -59,12 +59,12 @@ function words({kind, last_graded, conversion_date}) {
 const say = text => one("#status").textContent = text;
 
 function open(next) {
-  eye = next;
+  [eye, cameFrom] = [next, null];
   pictures = JSON.parse(one(`#pictures-${eyes.indexOf(eye)}`).textContent);
   ({left = null, right = null, start: line} = pictures ?? {});
   remember(POSITION, eyes.indexOf(eye));
 
-  const list = listOf(eye), {eye: side, note, last_clear} = eye.row;
+  const list = eye.disagreement ? doubted : queue, {eye: side, note, last_clear} = eye.row;
   one("#name").textContent = `${eye.name}, ${side === "OD" ? "right" : "left"} eye (${side})`;
   one("#place").textContent = `${eye.disagreement ? "Second look" : "Eye"} ${list.indexOf(eye) + 1} of ${list.length}`;
   const {kind, conversion_date} = suggestion();
@@ -136,7 +136,10 @@ function draw() {
   one("#decide").hidden = Boolean(eye.disagreement);
   one("#confirm span").textContent = isAway() ? "Back to the suggestion" : `Confirm: ${words(suggestion())}`;
   one("#move").hidden = one("#none").hidden = !pictures;
-  if (pictures) one("#move span").textContent = `Move the date: ${words(movedHere())}`;
+  if (pictures) {
+    const verb = eye.row.first_flagged ? "Move the date" : "Set a date";
+    one("#move span").textContent = eye.row.first_flagged && !isAway() ? `${verb}, after ← or →` : `${verb}: ${words(movedHere())}`;
+  }
   one("#undo").hidden = !decision;
   if (decision) one("#undo span").textContent = `Remove your decision: ${words(decision)}`;
 }
@@ -153,6 +156,7 @@ function count() {
   const unsaved = decided.filter(decision => !decision.saved).length;
   const skipped = decisions.findLastIndex(Boolean) + 1 - decided.length;
   one("#save").classList.toggle("unsaved", unsaved > 0);
+  one("#decided").textContent = `${decided.length} decided`;
   one("#progress").textContent = `${decided.length} of ${queue.length} eyes decided` +
     (unsaved ? `, ${unsaved} of them not yet saved.` : ".") +
     (skipped ? ` You skipped ${skipped}: go back to them, so that the sample stays random.` : "");
@@ -185,14 +189,13 @@ function jump(next) {
 
 function decide(decision) {
   if (eye.disagreement) return;
-  const place = queue.indexOf(eye), open_ = own => !decisionOf(own);
+  const place = queue.indexOf(eye);
   remember(idOf(eye), decision);
-  const next = queue.slice(place + 1).find(open_) ?? queue.find(open_);
+  const next = queue.slice(place + 1).find(isOpen) ?? queue.find(isOpen);
   say(`Eye ${place + 1}: ${words(decision)}. ` + (next ? "Backspace goes back." : "Every eye is decided. Press S to save the table."));
   open(next ?? eye);
   cameFrom = next && queue[place];
 }
-let cameFrom;
 
 function save() {
   if (!queue.length) return;
@@ -229,7 +232,7 @@ const ONCE = {
   n: () => pictures && decide(unconverted(eye.visits[usable().at(-1)].date)),
   c: () => decide(CANNOT_TELL),
   Delete: () => { remember(idOf(eye), null); say(""); open(eye); },
-  Backspace: () => { cameFrom ? open(cameFrom) : stepEye(-1); cameFrom = null; },
+  Backspace: () => cameFrom ? open(cameFrom) : stepEye(-1),
   f: () => swap(true),
   z: () => document.body.classList.toggle("zoom-on"),
   s: save,
@@ -269,5 +272,5 @@ for (const frame of all(".frame")) {
   }, {passive: false});
 }
 
-open(eyes[recall(POSITION)] ?? queue.find(own => !decisionOf(own)) ?? queue[0] ?? eyes[0]);
+open(eyes[recall(POSITION)] ?? queue.find(isOpen) ?? queue[0] ?? eyes[0]);
 }
