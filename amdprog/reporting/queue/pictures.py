@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from amdprog.predict.suggest.change import Placed, Reference, numbers_in_file
 from amdprog.predict.suggest.examine import Look
@@ -22,9 +22,10 @@ from amdprog.retina.resample import shift_columns
 _ABOVE_BM_UM, _ABOVE_ILM_UM, _BELOW_BM_UM = 620, 120, 280
 _VITREOUS_GREY, _RPE_GREY = 8, 215
 # The most columns and rows, and WebP's quality.
-_FINE, _SMALL = (768, 300, 70), (400, 160, 50)
+_FINE, _SMALL = (768, 300, 70), (400, 160, 45)
 _BYTES_FOR_FINE = 1_500_000
 _COARSE_COLUMNS = 300
+_BLUR_PIXELS = 0.7
 # The two visits that are shown first get this many B-scans for each that another visit gets.
 _SHARE_OF_PAIR = 3
 _FEWEST_OF_PAIR = 5
@@ -147,6 +148,7 @@ class _Frame:
         size = min(image.width, self.columns), min(rows, self.rows)
         # A coarse scan is much enlarged, and the ripples of compression with it.
         quality = self.quality + 20 * (image.width < _COARSE_COLUMNS)
-        content = BytesIO()
-        image.resize(size, Image.Resampling.LANCZOS).save(content, "WEBP", quality=quality, method=2)
+        # Speckle would take half of the bytes.
+        image = image.filter(ImageFilter.GaussianBlur(_BLUR_PIXELS * image.width / self.columns))
+        image.resize(size).save(content := BytesIO(), "WEBP", quality=quality)
         return numbers_in_file(retina)[bscan], data_uri(content.getvalue(), "image/webp")
