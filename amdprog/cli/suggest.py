@@ -55,6 +55,7 @@ def suggest(
     with quick_imports():
         from amdprog.predict.suggest import suggest as suggest_dates
         from amdprog.predict.suggest.archive import read_archive, with_first_on_page
+        from amdprog.predict.suggest.detection import Detector
         from amdprog.predict.suggest.examine import Examiner
         from amdprog.preprocessing.decisions import Decisions
         from amdprog.preprocessing.selection import table_settings
@@ -67,11 +68,8 @@ def suggest(
     outputs.check_file(csv, ".csv")
     outputs.check_file(report, ".html")
     naming = options.naming(visits, table, spacing, None)
-    examiner = Examiner(study, frozenset(Decisions.read(study and study.root).excluded))
-    if model:
-        from amdprog.predict.suggest.detection import Detector
-
-        examiner = replace(examiner, model=Detector.load(model))
+    excluded = frozenset(Decisions.read(study.root if study else None).excluded)
+    examiner = Examiner(study, excluded, Detector.open(model) if model else None)
     settings = table_settings(visits, naming["table"])
     eyes = read_archive(visits, settings, naming["spacing"], study)
 

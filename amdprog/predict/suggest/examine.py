@@ -1,11 +1,10 @@
 """One eye, from its scans to a suggested date of conversion."""
 
-import datetime
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -14,6 +13,7 @@ from amdprog.errors import InputError
 from amdprog.files import remove
 from amdprog.params import DAYS_PER_MONTH, CropParams
 from amdprog.predict.suggest.archive import FollowedEye, Visit, segmentation_file
+from amdprog.predict.suggest.detection import Detector
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, UnreadScanError, prepare
 from amdprog.preprocessing.segmentation import StoredSegmentation
@@ -23,12 +23,6 @@ from amdprog.runtime.keys import code_digest, digest
 from amdprog.runtime.work import Work
 from amdprog.study import EXCLUSIONS, Study
 from amdprog.tables import Row
-
-if TYPE_CHECKING:
-    from amdprog.predict.suggest.detection import Detector
-
-# Graders are asked for a second look only if the scans are this sure.
-_SURE_OF_DISAGREEMENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -96,7 +90,7 @@ class Examiner:
 
     study: Study | None
     excluded: frozenset[str]
-    model: "Detector | None" = None
+    model: Detector | None = None
     work: Work | None = None
     draw: Draw | None = None
 
@@ -213,12 +207,9 @@ def _flagged_bscans(looks: list[Look], dating: Dating) -> tuple[int, ...]:
 
 
 def _disagreement(eye: FollowedEye, looks: list[Look], dating: Dating) -> str | None:
-    if not eye.visits or dating.probability < _SURE_OF_DISAGREEMENT:
-        return None
-    last: datetime.date = eye.visits[-1].date
     if dating.first_converted is None:
-        if eye.visits[-1].grade == "nAMD" and not looks[-1].fault:
-            return f"Graded nAMD on {last}, but that scan shows no conversion."
+        if looks and not looks[-1].fault and (last := eye.visits[-1]).grade == "nAMD":
+            return f"Graded nAMD on {last.date}, but that scan shows no conversion."
         return None
     flagged, *_ = since = eye.visits[dating.first_converted :]
     if dry := [visit for visit in since if visit.grade not in (None, "nAMD")]:
