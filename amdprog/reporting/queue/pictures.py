@@ -48,7 +48,7 @@ class Painter:
 
         def placed(visit: int) -> Placed | None:
             other = scan if visit == right else looks[visit].again()
-            return other and reference.place(other.retina)
+            return reference.place(other.retina) if other else None
 
         marked = [n for n, number in enumerate(numbers_in_file(retina)) if number in signs]
         earlier = None if left is None else placed(left)
@@ -136,7 +136,7 @@ class _Frame:
         if retina.quality.passed:
             # A parabola takes out tilt and the eye's curve, and leaves every lesion its shape.
             _, bm = Polynomial.fit(range(ascans), retina.layers.bm[bscan], 2).linspace(ascans)
-            starts = bm - self.above_um / axial_um
+            starts = bm.real - self.above_um / axial_um
             rows = round((self.above_um + _BELOW_BM_UM) / axial_um)
         levels, columns = retina.levels, retina.scan.pixels[bscan].T
         flat = shift_columns(columns[None], starts[None], rows, levels.dark)[0].T
