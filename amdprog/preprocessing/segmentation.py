@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -76,9 +76,7 @@ class StoredSegmentation:
         )
 
     def save(self, path: Path) -> None:
-        """Of the fluid, only the B-scans that have some."""
-        wet, arrays = self.lesions.wet, dict[str, Any](vars(self.layers))
-        arrays |= {"wet": wet, "fluid": self.lesions.fluid[wet], "atrophy": self.lesions.atrophy}
+        arrays = vars(self.layers) | self.lesions.packed()
         arrays |= {"visible": self.visible, "lost": self.lost}
         if self.brightening is not None:
             arrays["brightening"] = self.brightening
@@ -91,9 +89,8 @@ class StoredSegmentation:
         with np.load(path) as stored:
             findings = TypeAdapter(_Findings).validate_python(json.loads(str(stored["findings"])))
             layers = Layers(stored["ilm"], stored["rpe"], stored["bm"])
-            fluid = np.zeros((len(layers.bm), *stored["fluid"].shape[1:]), np.uint8)
-            fluid[stored["wet"]] = stored["fluid"]
-            lesions, brightening = Lesions(fluid, stored["atrophy"]), stored.get("brightening")
+            lesions = Lesions.unpacked(stored["wet"], stored["fluid"], stored["atrophy"])
+            brightening = stored.get("brightening")
             return cls(layers, lesions, stored["visible"], stored["lost"], findings, brightening)
 
 

@@ -1,16 +1,20 @@
-"""The picture of `amdprog inspect`, and the ETDRS grid, which the risk page shows too."""
+"""The picture of `amdprog inspect`."""
 
 import textwrap
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.image import AxesImage
 from matplotlib.patches import Circle
 
 from amdprog.params import CropParams
 from amdprog.reporting import drawing
 from amdprog.reporting.drawing import GREY
+from amdprog.reporting.pages import COLOURS
 from amdprog.reporting.panels import (
     Panel,
     bscan_numbered,
@@ -19,8 +23,10 @@ from amdprog.reporting.panels import (
     en_face_panel,
     least_regular_bscan,
 )
+from amdprog.reporting.viewer.maps import etdrs_zones
 from amdprog.retina.analysis import Retina
 from amdprog.retina.crop import Crop
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL
 from amdprog.retina.measurements import RINGS_MM, SIDES, Measurements
 from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.scan import Eye
@@ -40,18 +46,19 @@ def save_scan_picture(
     with drawing.new_figure(15, max(3.5 * rows + 0.7, 6.5)) as figure:
         if retina.scan.has_field:
             parts = np.ravel(np.array(figure.subfigures(rows)))
-            _draw(parts[0].subplots(1, 3), _bscans(retina, signs))
+            for axes, (why, bscan) in zip(
+                parts[0].subplots(1, 3), _bscans(retina, signs).items(), strict=True
+            ):
+                _draw_bscan(axes, retina, bscan, f"{why}: B-scan")
             *maps, grid = parts[1].subplots(1, 4)
             _draw_maps(maps, retina, settings)
-            draw_etdrs(grid, retina.measurements, retina.scan.eye)
+            _draw_etdrs(grid, retina.measurements, retina.scan.eye)
             grid.set_title("ETDRS thickness, µm")
             if crop is not None:
-                slices = (quarter * len(crop.volume) // 4 for quarter in (1, 2, 3))
-                _draw(parts[2].subplots(1, 3), [crop_panel(crop, n, settings) for n in slices])
+                for quarter, axes in enumerate(parts[2].subplots(1, 3), 1):
+                    _draw(axes, crop_panel(crop, quarter * len(crop.volume) // 4, settings))
         else:
-            middle = len(retina.scan.pixels) // 2
-            _draw([figure.subplots()], [bscan_panel(retina, middle, "B-scan")])
-        figure.axes[0].legend(loc="lower right", ncols=3, fontsize="small", frameon=True)
+            _draw_bscan(figure.subplots(), retina, len(retina.scan.pixels) // 2, "B-scan")
         fine = retina.quality.passed and not signs.flagged
         figure.suptitle(_title(retina, signs), color="black" if fine else "firebrick")
         drawing.save(figure, path)
@@ -75,7 +82,7 @@ def _title(retina: Retina, signs: NeovascularSigns) -> str:
     return "\n".join(lines + textwrap.wrap("; ".join(quality.reasons + quality.notes), 130))
 
 
-def _bscans(retina: Retina, signs: NeovascularSigns) -> list[Panel]:
+def _bscans(retina: Retina, signs: NeovascularSigns) -> dict[str, int]:
     layers, centre = retina.layers, "Fovea" if retina.fovea.found else "No fovea; centre"
     chosen = {centre: round(retina.fovea.bscan)}
     if signs.flagged:
@@ -83,63 +90,68 @@ def _bscans(retina: Retina, signs: NeovascularSigns) -> list[Panel]:
     else:
         chosen["Highest RPE"] = int((layers.bm - layers.rpe).mean(axis=1).argmax())
     chosen["Least regular"] = least_regular_bscan(retina)
-    return [bscan_panel(retina, bscan, f"{why}: B-scan") for why, bscan in chosen.items()]
+    return chosen
 
 
-def _draw(row: list[Axes], panels: list[Panel]) -> None:
-    for axes, panel in zip(row, panels, strict=True):
-        panel.draw(axes)
-        axes.set(xlabel="mm", ylabel="mm")
+def _draw(axes: Axes, panel: Panel) -> AxesImage:
+    axes.set(xlabel="mm", ylabel="mm")
+    return panel.draw(axes)
+
+
+def _draw_bscan(axes: Axes, retina: Retina, bscan: int, label: str) -> None:
+    """With its fluid tinted, and a bar over its atrophy and its detachments."""
+    panel = bscan_panel(retina, bscan, label)
+    extent = _draw(axes, panel).get_extent()
+    fluid = bscan_panel(
+        replace(retina, scan=replace(retina.scan, pixels=retina.lesions.fluid)), bscan
+    ).pixels
+    for name, kind in {"intraretinal": INTRARETINAL, "subretinal": SUBRETINAL}.items():
+        if (inside := fluid == kind).any():
+            axes.imshow(
+                inside[..., None] * np.array(to_rgba(COLOURS[name], 0.5)),
+                extent=extent,
+                aspect="auto",
+            )
+            axes.fill([], [], COLOURS[name], label=f"{name} fluid")
+    topography, along_mm = retina.topography, np.linspace(0, panel.width_mm, fluid.shape[1])
+    bars = {"atrophy": topography.atrophy, "detachment": topography.detachment_um > 0}
+    for name, where in bars.items():
+        if where[bscan].any():
+            down_mm = np.where(where[bscan], 0.02 * panel.height_mm, np.nan)
+            axes.plot(along_mm, down_mm, COLOURS[name], lw=4, label=name, solid_capstyle="butt")
+    axes.legend(loc="lower right", ncols=3, fontsize="small", frameon=True)
 
 
 def _draw_maps(row: list[Axes], retina: Retina, settings: CropParams) -> None:
-    layers, axial_um = retina.layers, retina.scan.spacing.axial_um
+    topography = retina.topography
     en_face = en_face_panel(retina, settings, "En face, with the crop")
-    en_face.draw(row[0])
+    _draw(row[0], en_face)
     # Fixed scales, so that the pictures of two visits can be compared.
     maps = (
-        ("Thickness, ILM to BM", layers.bm - layers.ilm, "viridis", (150, 450)),
-        ("Drusen: the RPE’s height over BM", layers.bm - layers.rpe, "magma", (0, 150)),
+        ("Thickness, ILM to BM", topography.thickness_um, "viridis", (150, 450)),
+        ("Drusen and detachments", topography.elevation_um, "magma", (0, 150)),
     )
-    for axes, (title, rows, colours, limits_um) in zip(row[1:], maps, strict=True):
-        image = replace(en_face, pixels=rows[::-1] * axial_um, title=title).draw(axes)
+    for axes, (title, values_um, colours, limits_um) in zip(row[1:], maps, strict=True):
+        image = _draw(axes, replace(en_face, pixels=values_um[::-1], title=title))
         image.set(cmap=colours, clim=limits_um)
         axes.figure.colorbar(image, ax=axes, label="µm", extend="max")
     for axes in row:
-        axes.set(xlabel="mm", ylabel="mm", aspect="equal")
+        axes.set(aspect="equal")
 
 
-def draw_etdrs(axes: Axes, measurements: Measurements, eye: Eye | None) -> None:
-    """As the fundus image shows it: superior on top, and nasal to the right in a right eye.
-
-    A ring whose sides are all unknown shows its mean instead.
-    """
-    nasal = -1 if eye == "OS" else 1
-    places = {"superior": 1j, "nasal": nasal, "inferior": -1j, "temporal": -nasal}
-    _write(axes, 0, measurements.thickness_centre_um)
-    for name, (inner_mm, outer_mm) in RINGS_MM.items():
-        middle_mm = (inner_mm + outer_mm) / 4
-        zones = {side: getattr(measurements, f"thickness_{name}_{side}_um") for side in SIDES}
-        if any(zones.values()):
-            for side, value in zones.items():
-                _write(axes, middle_mm * places[side], value)
-            ends = np.outer(
-                [inner_mm / 2, outer_mm / 2], np.exp(0.5j * np.pi * (np.arange(4) + 0.5))
-            )
+def _draw_etdrs(axes: Axes, measurements: Measurements, eye: Eye | None) -> None:
+    """As the fundus image shows it: superior on top, and nasal to the right in a right eye."""
+    centred: Any = {"ha": "center", "va": "center"}
+    for place_mm, thickness_um in etdrs_zones(measurements, eye):
+        axes.text(place_mm.real, -place_mm.imag, f"{thickness_um:.0f}", **centred)
+    for name, diameters_mm in RINGS_MM.items():
+        if any(getattr(measurements, f"thickness_{name}_{side}_um") for side in SIDES):
+            ends = np.outer(diameters_mm, np.exp(0.5j * np.pi * (np.arange(4) + 0.5))) / 2
             axes.plot(ends.real, ends.imag, color=GREY, lw=0.8)
-        else:
-            _write(axes, middle_mm * 1j, getattr(measurements, f"thickness_{name}_um"))
     for diameter_mm in np.unique(list(RINGS_MM.values())):
         axes.add_patch(Circle((0, 0), diameter_mm / 2, fill=False, color=GREY, lw=0.8))
     if eye:
-        for side in ("nasal", "temporal"):
-            axes.text(
-                3.3 * places[side].real, 0, side[0].upper(), ha="center", va="center", color=GREY
-            )
+        for right_mm, side in zip((-3.3, 3.3), "NT" if eye == "OS" else "TN", strict=True):
+            axes.text(right_mm, 0, side, color=GREY, **centred)
     axes.set(xlim=(-3.6, 3.6), ylim=(-3.1, 3.1), aspect="equal")
     axes.set_axis_off()
-
-
-def _write(axes: Axes, place_mm: complex, thickness_um: float | None) -> None:
-    text = "–" if thickness_um is None else f"{thickness_um:.0f}"
-    axes.text(place_mm.real, place_mm.imag, text, ha="center", va="center")

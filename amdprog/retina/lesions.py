@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,19 @@ class Lesions:
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> Self:
         return cls(np.zeros(shape, np.uint8), np.zeros(shape[::2], bool))
+
+    @classmethod
+    def unpacked(cls, wet: NDArray[np.intp], fluid: NDArray[np.uint8], atrophy: Columns) -> Self:
+        whole = np.zeros((len(atrophy), *fluid.shape[1:]), np.uint8)
+        whole[wet] = fluid
+        return cls(whole, atrophy)
+
+    def packed(self) -> dict[str, Any]:
+        """For a file or another process: of the fluid, only the B-scans that have some."""
+        return {"wet": (wet := self.wet), "fluid": self.fluid[wet], "atrophy": self.atrophy}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.unpacked, tuple(self.packed().values())
 
     @property
     def wet(self) -> NDArray[np.intp]:

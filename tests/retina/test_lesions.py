@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -60,6 +61,7 @@ def test_lesions_are_stored_whole_and_turn_with_a_vertical_raster(tmp_path):
     StoredSegmentation.of(retina).save(tmp_path / "stored.npz")
     restored = StoredSegmentation.load(tmp_path / "stored.npz").restore(scan)
     np.testing.assert_equal(asdict(restored), asdict(retina))
+    np.testing.assert_equal(vars(pickle.loads(pickle.dumps(retina.lesions))), vars(retina.lesions))
     turned = as_horizontal(restored)
     assert turned.lesions.fluid.shape == turned.scan.pixels.shape
     np.testing.assert_array_equal(
