@@ -141,7 +141,7 @@ def _named(
             continue
         path = as_path(one)
         try:
-            files = survey(path)
+            files = survey(path, spacing)
         except (InputError, OSError) as error:
             stated = error if isinstance(error, InputError) else InputError(explain(error))
             scans.setdefault((path.absolute(), None), NamedScan(path, error=stated))

@@ -65,9 +65,13 @@ class Found:
 
 @dataclass(frozen=True)
 class Finder:
-    """Finds the scans that are in one of `formats`, which are by suffix."""
+    """Finds the scans that are in one of `formats`, which are by suffix.
+
+    With `single_bscans`, each picture is a scan of its own, unless it is part of an XML export.
+    """
 
     formats: Mapping[str, Format]
+    single_bscans: bool = False
 
     def locate(self, path: Path) -> Found:
         """The one scan that a path means: itself, or the only scan under it."""
@@ -85,7 +89,10 @@ class Finder:
         if not found and _named_as_flow(path):
             raise angiography("its name")
         if not found:
-            raise no_scan("the folder", self.passed_over(path, []), f"Give {FORMAT_NAMES}.")
+            others, remedy = self.passed_over(path, []), f"Give {FORMAT_NAMES}."
+            if any(_suffix(other.path) in images.SUFFIXES for other in others):
+                remedy += f" {images.IF_UNRELATED}"
+            raise no_scan("the folder", others, remedy)
         if len(found) > 1 and found[0].path != path:
             raise InputError(f"the folder holds {len(found)} scans. Name one of them.")
         return found[0]
@@ -98,6 +105,8 @@ class Finder:
         formats = {file: format_ for file in entries if (format_ := self._listed_format(file))}
 
         pictures = [file for file, format_ in formats.items() if format_ is _PICTURE]
+        if self.single_bscans and not (_XML in formats.values() or _named_as_flow(folder)):
+            pictures = []
         stacked = [file for stack in images.numbered_stacks(pictures) for file in stack]
         skipped = {file for file in pictures if file in stacked or not images.is_multipage(file)}
         skipped |= {file for file in formats if _named_as_flow(file) or self._objection(file)}

@@ -86,12 +86,18 @@ def find_scans(path: AnyPath) -> list[Path]:
         return _paths(path, _FINDER.walk(path))
 
 
-def survey(path: AnyPath) -> Survey:
-    """The scans that `find_scans` gives, and every other file under the path or in its zips."""
-    path = as_path(path)
+def survey(path: AnyPath, spacing: Spacing | None = None) -> Survey:
+    """The scans that `find_scans` gives, and every other file under the path or in its zips.
+
+    A `spacing` with no step between B-scans says that each picture is a scan of its own.
+    """
+    path, finder = (
+        as_path(path),
+        replace(_FINDER, single_bscans=bool(spacing and not spacing.bscan_um)),
+    )
     with _naming(path):
         if path.is_dir():
-            found = _FINDER.walk(path)
+            found = finder.walk(path)
             scans, others = _paths(path, found), _FINDER.passed_over(path, found)
         else:
             scans, others = [path], _FINDER.passed_over_inside(path)

@@ -21,6 +21,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 FEWEST_BSCANS = 3
 FEWEST_IN_RASTER = 8
 """Fewer B-scans are too sparse for a crop. Beside a scan, so few pictures are fundus photos."""
+IF_UNRELATED = "If the pictures are unrelated B-scans, give a spacing of only two numbers."
 
 _CODECS = ("PNG", "JPEG", "BMP", "TIFF")
 _A_PICTURE = "one of its pictures"
@@ -55,7 +56,7 @@ def file_sources(path: Path) -> list[Source]:
 def folder_sources(folder: Path) -> list[Source]:
     stacks = numbered_stacks(filter(Path.is_file, folder.iterdir()))
     if len(stacks) > 1:
-        remedy = "Give each scan a folder of its own."
+        remedy = f"Give each scan a folder of its own. {IF_UNRELATED}"
         raise InputError(
             f"it holds several sets of B-scans ({stacks[0][0].name}, {stacks[1][0].name}). "
             f"{remedy}",
@@ -107,7 +108,7 @@ def read_stack(files: list[Path]) -> Content:
             if image.size != size:
                 raise InputError(
                     "it differs in size from the first. Give each scan a folder of its own, "
-                    "with B-scans that were not cropped one by one."
+                    f"with B-scans that were not cropped one by one. {IF_UNRELATED}"
                 )
             bscans.append(_pixels(image))
     return bscans_in(bscans)
@@ -121,12 +122,13 @@ def _without_gaps(stack: list[Path]) -> list[Path]:
     if len(counters) != 1:
         raise InputError(
             "its pictures are not numbered as one series of B-scans. "
-            "Give each scan a folder of its own, with files numbered 1, 2, 3 and so on."
+            "Give each scan a folder of its own, with files numbered 1, 2, 3 and so on. "
+            f"{IF_UNRELATED}"
         )
     gaps = [after - before for before, after in pairwise(counters[0])]
     for file, gap in zip(stack, gaps, strict=False):
         if gap == 0 or gap != min(gaps):
-            remedy = "Export the whole volume again."
+            remedy = f"Export the whole volume again. {IF_UNRELATED}"
             raise InputError(
                 f"a B-scan is missing or repeated after {file.name}. {remedy}",
                 cause=f"a B-scan is missing or repeated. {remedy}",
