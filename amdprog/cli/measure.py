@@ -1,13 +1,14 @@
 """`amdprog measure`: a table of measurements, with no model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
 from amdprog.cli import options, table_options
 from amdprog.cli.terminal import signs_fact, stdout
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
     from amdprog.predict.measure import Measured
     from amdprog.predict.results import Refusal
 
-_SHOWN = {"thickness_centre_um": "Central 1 mm", "drusen_volume_3mm_mm3": "Drusen, 3 mm"}
+_OF_VOLUMES = {"thickness_centre_um": "Central 1 mm", "drusen_volume_3mm_mm3": "Drusen, 3 mm"}
+_OF_BSCANS = {"bscan_thickness_um": "Mean thickness", "bscan_drusen_mm2": "Drusen"}
+_LESIONS = {
+    "detachment": ("detachment_volume_mm3", "bscan_detachment_mm2"),
+    "intraretinal fluid": ("intraretinal_fluid_mm3", "bscan_intraretinal_fluid_mm2"),
+    "subretinal fluid": ("subretinal_fluid_mm3", "bscan_subretinal_fluid_mm2"),
+    "atrophy": ("atrophy_area_mm2", "bscan_atrophy_width_um"),
+}
 _MAX_ROWS = 50
 
 
@@ -58,7 +66,7 @@ def measure(
     *,
     table: table_options.Given,
 ) -> None:
-    """Measure ETDRS thickness and drusen volume, and look for signs of nAMD. It needs no model.
+    """Measure thickness, drusen, fluid and atrophy, and look for signs of nAMD. It needs no model.
 
     Example: amdprog measure exports --csv measurements.csv --report review.html
     """
@@ -111,23 +119,16 @@ def _write_csv(
 
 def _print(results: "Sequence[Measured]") -> None:
     from amdprog.predict.results import short_names
-    from amdprog.retina.measurements import MEASUREMENTS
 
     # Of a large batch, those that someone should look at.
-    shown = sorted(results, key=lambda one: (not one.neovascular_signs.flagged, one.quality.passed))
+    shown = sorted(results, key=lambda one: (not one.neovascular_signs.flagged, not one.faults))
     shown = shown[:_MAX_ROWS] if len(results) > _MAX_ROWS else list(results)
-    table, names = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), short_names(results)
-    table.add_column("Scan", overflow="fold")
-    for title in ("Eye", *_SHOWN.values()):
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column("Signs of nAMD")
+    names = short_names(results)
+    for columns, single in ((_OF_VOLUMES, False), (_OF_BSCANS, True)):
+        if rows := [one for one in shown if one.single_bscan == single]:
+            stdout.print(_table(rows, columns, names))
     for one in shown:
-        values = (MEASUREMENTS[name].text(getattr(one.measurements, name)) for name in _SHOWN)
-        name = f"{names[one.name]} (simulated)" if one.simulated else names[one.name]
-        table.add_row(name, one.eye or "", *values, signs_fact(one.neovascular_signs))
-    stdout.print(table)
-    for one in shown:
-        if remarks := one.quality.reasons + one.quality.notes:
+        if remarks := one.faults + one.quality.notes:
             stdout.print(f"{names[one.name]}: {'; '.join(remarks)}.", style="yellow")
         if one.notice:
             stdout.print(f"{names[one.name]}: {one.notice}", style="yellow")
@@ -136,3 +137,31 @@ def _print(results: "Sequence[Measured]") -> None:
         f"{rest}--csv gives every measurement, and --report every B-scan. Research use only.",
         style="dim",
     )
+
+
+def _table(
+    results: "Sequence[Measured]", columns: Mapping[str, str], names: Mapping[str, str]
+) -> Table:
+    from amdprog.retina.measurements import BSCAN_MEASUREMENTS, MEASUREMENTS
+
+    known = MEASUREMENTS | BSCAN_MEASUREMENTS
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("Scan", overflow="fold")
+    for title in ("Eye", *columns.values()):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("Signs of nAMD; lesions")
+    for one in results:
+        row = one.to_row()
+        lesions = [
+            Text(f"{words} {known[name].text(row[name])}")
+            for words, its_columns in _LESIONS.items()
+            for name in its_columns
+            if round(row[name] or 0, known[name].digits)
+        ]
+        table.add_row(
+            f"{names[one.name]} (simulated)" if one.simulated else names[one.name],
+            one.eye or "",
+            *(known[name].text(row[name]) for name in columns),
+            Text("\n").join([signs_fact(one.neovascular_signs), *lesions]),
+        )
+    return table

@@ -65,11 +65,17 @@ class Measured:
     layers_source: Origin
     fovea_source: FoveaOrigin
     amdprog_version: str
+    single_bscan: bool
     notice: str | None = None
 
     @property
     def name(self) -> str:
         return scan_name(self.scan, self.series)
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """Why nothing is measured. A single B-scan's first reason is only that it is no volume."""
+        return self.quality.reasons[self.single_bscan :]
 
     def to_json(self) -> dict[str, Any]:
         item = asdict(self) | {"date": self.date and self.date.isoformat()}
@@ -175,6 +181,7 @@ def measured(prepared: PreparedScan | Failure) -> Measured | Refusal:
         retina.measurements if retina.quality.passed else Measurements(),
         retina.bscan_measurements,
         prepared.signs,
+        single_bscan=len(scan.pixels) == 1,
         **retina.origin,
     )
 

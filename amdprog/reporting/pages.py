@@ -17,6 +17,13 @@ COLOURS = {
 }
 """Of all that is drawn over a scan, in pages and figures alike."""
 
+STUDY_PAGES = {
+    "quality.html": ("Scan quality", "register"),
+    "index.html": ("Results", "evaluate"),
+    "next-visit.html": ("Next visit", "evaluate-forecast"),
+}
+"""The pages in a study's reports/, which link to each other: their titles and their stages."""
+
 _TEMPLATES = Environment(
     loader=PackageLoader("amdprog", "."),
     autoescape=True,
@@ -63,4 +70,6 @@ def figure(value: float | None, digits: int, signed: bool = False) -> str:
 
 
 _TEMPLATES.filters.update(sentence=sentence, day=day, side=side, figure=figure)
-_TEMPLATES.globals.update(amdprog_version=__version__, overlay_colours=COLOURS)
+_TEMPLATES.globals.update(
+    amdprog_version=__version__, overlay_colours=COLOURS, study_pages=STUDY_PAGES
+)

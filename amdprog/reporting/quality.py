@@ -9,7 +9,7 @@ import numpy as np
 
 from amdprog.params import CropParams
 from amdprog.preprocessing.worst_scans import WorstScans
-from amdprog.reporting.pages import write_html
+from amdprog.reporting.pages import STUDY_PAGES, write_html
 from amdprog.reporting.panels import Embedded, Panel, crop_panel, en_face_panel, least_regular_bscan
 from amdprog.reporting.viewer import View
 from amdprog.retina.analysis import Retina
@@ -41,7 +41,11 @@ class Drawn(NamedTuple):
 
 
 def write_quality_page(path: Path, scans: WorstScans) -> None:
+    """It is a study's first page. Each later one gets a stand-in, so that no link is ever dead."""
     write_html(path, "reporting/quality.html", **vars(scans), min_alignment=MIN_SCORE)
+    for name in STUDY_PAGES:
+        if not (later := path.with_name(name)).exists():
+            write_html(later, "reporting/pending.html", study_page=name)
 
 
 def draw_scan(

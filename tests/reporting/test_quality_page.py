@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from amdprog.params import CropParams
+from amdprog.reporting.pages import STUDY_PAGES
 from amdprog.reporting.quality import draw_scan
 from amdprog.retina.analysis import analyse
 from amdprog.retina.registration import MIN_SCORE
@@ -66,10 +67,12 @@ def test_a_grader_judges_a_planted_fault_and_excludes_a_scan_by_its_hash(tmp_pat
         assert f"at least {MIN_SCORE} is needed" in later.inner_text()
         assert "The reference visit is row 2, 2020-01-15." in later.inner_text()
         assert not re.search(r"\b[UG]\d\b|nrrd", page.inner_text("body"))
-        assert page.get_by_role("link", name="Results").get_attribute("href") == "index.html"
-        assert "After training:" in page.get_by_role("navigation").inner_text()
         check_on_phone(page)
         (study / "exclusions.txt").write_text(later.locator(".hash").inner_text())
+        links = [link.get_attribute("href") for link in page.locator("nav a").all()]
+    assert links == list(STUDY_PAGES)
+    assert all((study / "reports" / link).exists() for link in links)
+    assert "dvc repro evaluate<" in (study / "reports/index.html").read_text()
 
     assert stages_run(run(study, "dvc", "repro", "register")) == ["preprocess", "register"]
     registered = read_table(study / REGISTERED / "visits.csv").query("patient == 'U0'")

@@ -31,7 +31,7 @@ from amdprog.retina.signs import NeovascularSigns
 from amdprog.scans.write import write_nrrd
 from amdprog.tables import read_table
 from tests.predict.eyes import visit
-from tests.reporting.browser import check_on_phone, open_page
+from tests.reporting.browser import check_on_phone, open_page, print_in_firefox, sheets_of
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -113,7 +113,7 @@ def test_a_big_batch_ranks_eyes_by_their_latest_scan_and_keeps_their_trends(repo
     names = [item["scan"][-9:] for item in ranked]
     top, *sections = page.split('<section class="eye"')
     assert re.findall(r"s\d-\d\.nrrd", top.split("<details>")[0]) == names
-    assert top.index('id="groups"') < top.index('id="all"')
+    assert top.index('id="all"') < top.index('id="groups"') < top.index('id="performance"')
     assert [re.search(r"s\d-\d\.nrrd", section)[0] for section in sections] == names[:2]
     assert all("Trend:" in section for section in sections)
     assert 2 < page.count('class="bscan"') <= 10
@@ -161,9 +161,18 @@ def test_each_patient_has_a_page_that_prints_with_their_id_on_every_sheet(report
     assert "A/7" not in re.sub(r"data:[^\"]+", "", plain.read_text())
     with open_page(odd) as page:
         assert not page.locator("details").count()
-        sheets = [" ".join(s.extract_text().split()) for s in PdfReader(BytesIO(page.pdf())).pages]
+        sheets = sheets_of(page.pdf())
     assert all("../A/7" in sheet and "simulated eyes" in sheet for sheet in sheets)
     assert "1 Jan 2021" in " ".join(sheets)
+
+
+@pytest.mark.release
+def test_firefox_too_prints_the_id_on_every_sheet(report, tmp_path):
+    options = listed(MRN1=("A-7", "2021-06-01"), MRN2=("A-7", "2021-01-01"))
+    report(undated(1, 2), *options, "--patient-pages", "pages")
+    (pdf,) = print_in_firefox([tmp_path / "pages/patient-A-7.html"], tmp_path / "profile")
+    assert len(sheets := sheets_of(pdf)) > 1
+    assert all("Patient A-7" in sheet and "simulated eyes" in sheet for sheet in sheets)
 
 
 def test_no_two_patients_share_a_file_name():

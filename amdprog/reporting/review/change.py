@@ -21,7 +21,7 @@ _LIMIT_UM = 60
 _COLOURS = "#9be4ff", "#2a7fd4", "#22272c", "#e0452b", "#ffd166"
 _SUMMED = {
     "Thickness": ["thickness"],
-    "Drusen and detachments": ["drusen", "detachment"],
+    "RPE elevation": ["drusen", "detachment"],
     "Fluid": ["intraretinal", "subretinal"],
 }
 _PIXELS, _BLUR_PIXELS = 160, 1

@@ -38,12 +38,6 @@ class Visit:
     scanner: str | None
     offset: int
     size: int
-    single: bool
-
-    @property
-    def fault(self) -> str:
-        """Why it failed the quality check. A single B-scan's first reason is that it is one."""
-        return "; ".join(self.result.quality.reasons[self.single :])
 
 
 @dataclass(frozen=True)
@@ -69,7 +63,7 @@ class Eye:
         return [
             Course(measurement, dates, values)
             for name, measurement in (MEASUREMENTS | BSCAN_MEASUREMENTS).items()
-            if set(values := [row.get(name) for row in rows]) != {None}
+            if set(values := [row[name] for row in rows]) != {None}
         ]
 
 
@@ -107,8 +101,7 @@ class Review(Album):
                 continue
             results.append(result := with_row(seen.result, named))
             offset = self.put_aside((seen.view, seen.front))
-            size, single = seen.view.size, seen.view.count == 1
-            self._visits.append(Visit(label, result, seen.scanner, offset, size, single))
+            self._visits.append(Visit(label, result, seen.scanner, offset, seen.view.size))
             self._eye_views.append(None if self.from_table else seen.eye_view)
         return results
 

@@ -27,6 +27,7 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
     risks = [visit.risk for visit in scored if not visit.risk.converted]
     inputs = [risk.inputs for risk in risks] or [()]
     doubts = dict.fromkeys(risks[0].doubts if risks else ())
+    is_worklist = len(report.eyes) > 1 and not report.patient
     write_html(
         path,
         "reporting/risk/page.html",
@@ -38,6 +39,8 @@ def write_risk_page(path: Path, report: RiskReport) -> None:
         missing_covariates=sorted({n for r in risks for n in card.missing_covariates(r.inputs)}),
         input_names=lambda names: [labels.get(name, name) for name in names],
         shared_doubts=[doubt for doubt in doubts if all(doubt in risk.doubts for risk in risks)],
+        all_trained_on=is_worklist and all(visit.risk.seen_in_training for visit in scored),
+        is_worklist=is_worklist,
         anchors={visit: f"scan-{n}" for n, visit in enumerate(shown, 1)},
         notice=SIMULATED_NOTICE,
         no_detection=NO_DETECTION_NOTICE,

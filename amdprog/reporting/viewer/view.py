@@ -167,7 +167,7 @@ def _heights_um(retina: Retina) -> dict[str, Floats]:
 def _rows_shown(retina: Retina) -> slice:
     """The same in every B-scan. All, if the layers may not be where the retina is."""
     (_, depth, ascans), spacing = retina.scan.pixels.shape, retina.scan.spacing
-    if not retina.quality.passed:
+    if not (retina.quality.passed or retina.bscan_measurements):
         return slice(0, depth)
     top = retina.layers.ilm.min() - _ABOVE_ILM_UM / spacing.axial_um
     bottom = retina.layers.bm.max() + _BELOW_BM_UM / spacing.axial_um
