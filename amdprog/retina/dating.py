@@ -26,6 +26,8 @@ Verdict = Literal["clear", "converted", "wet at first", "unsure"]
 _WET_AT_FIRST = 0.1
 _CONVERSIONS_PER_MONTH = 0.01
 _STAYS_WET, _RELAPSES = 0.6, 0.15
+# The share of conversions that all of the shipped networks miss together.
+_UNSEEN = 0.05
 
 _NOISE_DOUBLES_MONTHS = 18
 _LONG_GAP_MONTHS = 18
@@ -75,7 +77,7 @@ class _Cue:
 _SIGNS = _Cue("signs of nAMD", noise=(0.1, 1.2), rise=4.0, missed=0.15, false=0.002)
 _FLUID = _Cue("fluid", noise=(0.015, 0.06), rise=0.3, missed=0.2, false=0.002)
 _THICKNESS = _Cue("thickening", noise=(0.7, 5.0), rise=15.0, missed=0.5, false=0.05)
-_DETECTION = _Cue("the model's detection", noise=(0.3, 3.0), rise=5.0, missed=0.6, false=0.1)
+_DETECTION = _Cue("the model's detection", noise=(0.3, 10.0), rise=7.0, missed=0.5, false=0.02)
 
 
 def date_conversion(
@@ -104,12 +106,15 @@ def date_conversion(
         _FLUID: np.cbrt(column("subretinal_fluid_mm3") + column("intraretinal_fluid_mm3")),
         _THICKNESS: thickness,
     }
-    if detection is not None:
-        cues[_DETECTION] = np.asarray(detection, dtype=float)
     months = np.asarray(months, dtype=float)[read]
     ratios = {cue: _rise_ratios(cue, months, values[read]) for cue, values in cues.items()}
     looks = _looks_wet(cues[_SIGNS][read], cues[_FLUID][read])
-    posterior = _posterior(months, np.prod([looks, *ratios.values()], axis=0))
+    evidence = _UNSEEN + (1 - _UNSEEN) * np.prod([looks, *ratios.values()], axis=0)
+    if detection is not None:
+        logits = np.asarray(detection, dtype=float)[read].clip(-10, 10)
+        ratios[_DETECTION] = _rise_ratios(_DETECTION, months, logits) * _turns_positive(logits)
+        evidence *= ratios[_DETECTION]
+    posterior = _posterior(months, evidence)
 
     at = int(posterior.argmax())
     last_clear = int(read[at - 1]) if at else None
@@ -147,6 +152,18 @@ def _looks_wet(signs: Series, fluid: Series) -> Series:
     by_signs = np.interp(signs, [-3.0, 1.4, 4.5], np.log([0.3, 1, 200]))
     by_fluid = np.interp(fluid, np.cbrt([0.0005, 0.05]), np.log([0.5, 60]))
     return np.asarray(np.exp(np.nansum([by_signs, by_fluid], axis=0)))
+
+
+def _turns_positive(logits: Series) -> Series:
+    """A model's own odds, as far as they clear the range of the earlier ones and then hold.
+
+    So a model can date what the shipped networks miss, but not if it is erratic or always high.
+    """
+    held = np.minimum(logits, np.fmin(logits, np.r_[logits[1:], np.nan]))
+    earlier = np.r_[np.nan, logits[:-1]]
+    highest, lowest = np.fmax.accumulate(earlier), np.fmin.accumulate(earlier)
+    margin = np.where(highest < 0, held - np.maximum(2 * highest - lowest, -3.5), 0)
+    return np.exp(np.nan_to_num(margin).clip(0, 6))
 
 
 def _rise_ratios(cue: _Cue, months: Series, values: Series) -> Series:

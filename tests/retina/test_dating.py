@@ -72,9 +72,23 @@ def test_the_same_rise_is_a_conversion_in_a_quiet_eye_and_noise_in_a_restless_on
 def test_a_nonsensical_detection_moves_no_plain_date():
     rng = np.random.default_rng(0)
     for course in 20 * ["......", "...W.W"]:
-        detection = rng.choice([-30, 30, np.nan], len(course)) * rng.random()
+        detection = rng.normal(rng.normal(-2, 3), 2, len(course))
+        detection[rng.integers(len(course))] = np.nan
         assert date(course, detection).first_converted == date(course).first_converted
-    assert date("...s", [-4, -4, -4, 3]).probability > date("...s").probability
+
+
+@pytest.mark.parametrize(
+    ("detection", "first_converted"),
+    [
+        ([-6, -5.5, -6, -6, 3], 4),
+        ([-6, -5.5, 3, 4, 3], 2),
+        ([-6, -5.5, 3, -6, -6], None),
+        ([4, 4, 5, 4, 9], None),
+        ([-9, -1, -12, -3, 3], None),
+    ],
+)
+def test_only_a_steady_model_dates_what_the_shipped_networks_miss(detection, first_converted):
+    assert date(".....", detection).first_converted == first_converted
 
 
 def test_the_note_names_a_long_gap_refused_scans_and_an_eye_without_drusen():
