@@ -111,7 +111,7 @@ def date_conversion(
     looks = _looks_wet(cues[_SIGNS][read], cues[_FLUID][read])
     evidence = _UNSEEN + (1 - _UNSEEN) * np.prod([looks, *ratios.values()], axis=0)
     if detection is not None:
-        logits = np.asarray(detection, dtype=float)[read].clip(-10, 10)
+        logits = np.asarray(detection, dtype=float)[read]
         ratios[_DETECTION] = _rise_ratios(_DETECTION, months, logits) * _turns_positive(logits)
         evidence *= ratios[_DETECTION]
     posterior = _posterior(months, evidence)
