@@ -87,6 +87,7 @@ def analyse(
     shown = found
     levels, maps, fovea = _survey(scan, image, found, given)
     lost = find_lost(scan, image, fovea) if scan.is_raster else np.zeros(len(scan.pixels), bool)
+    del image  # It is the largest array, and `maps` has its own.
     if lost.any():
         bridged, layers = bridge(scan, found.layers, lost)
         # What the network made of a lost B-scan means nothing.
@@ -98,7 +99,7 @@ def analyse(
         scan, shown = bridged, found
 
     ascans = np.arange(scan.pixels.shape[2])
-    visible = at_ascans(maps.visible.astype(np.float32), image.ascans, ascans) > 0.5
+    visible = at_ascans(maps.visible.astype(np.float32), maps.image.ascans, ascans) > 0.5
     topography = Topography.of(scan, found.layers, found.lesions, visible)
     view = FundusView(scan, maps, topography, fovea, lost)
     # A single B-scan always fails for being no volume. A second reason is about its layers.

@@ -131,7 +131,7 @@ def from_channels(channels: NDArray[Any], fields: Mapping[str, str]) -> Labels:
     for number in numbers:
         name = fields.get(f"Segment{number}_Name", "")
         # Before version 4.11, each segment had the channel of its number, and the value 1.
-        channel = int(fields.get(f"Segment{number}_Layer", number))
+        channel = int(fields.get(f"Segment{number}_Layer", number)) if several else 0
         value = int(fields.get(f"Segment{number}_LabelValue", 1))
         if (inside := channels[..., channel] == value).any():
             label = _label_named(name) or (None if several else value)

@@ -25,8 +25,6 @@ FORMAT_VERSION = 2
 CALLED = "its layers file"
 _ARRAYS = (*NAMES, "labels", "atrophy", "checksums", "version")
 _REMEDY = "`amdprog inspect SCAN --save-layers FILE` writes an example."
-# 3D Slicer writes this field, and may have cut the map down to its labels.
-_SLICER_OFFSET = "Segmentation_ReferenceImageExtentOffset"
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ def _image_labels(path: Path, scan: Scan) -> Labels:
     labels = maps.from_channels(channels, fields)
     if not labels.any():
         raise InputError(f"the label map is empty. {_REMEDY}")
-    return Voxels.of(scan).laid_over(labels, placing, cropped=_SLICER_OFFSET in fields)
+    return Voxels.of(scan).laid_over(labels, placing, fields)
 
 
 def _checksums(lines: Lines, labels: Labels) -> tuple[int, int]:

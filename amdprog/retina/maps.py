@@ -23,7 +23,9 @@ class GreyLevels:
 
     def normalise(self, image: ScaledImage) -> ScaledImage:
         """The image with the vitreous at 0 and the RPE at 1."""
-        return replace(image, values=(image.values - self.dark) / (self.bright - self.dark))
+        values = image.values - self.dark
+        values /= self.bright - self.dark
+        return replace(image, values=values)
 
 
 def find_levels(image: ScaledImage, layers: Layers) -> GreyLevels:

@@ -6,7 +6,7 @@ Both programs read with ITK, so ITK is asked where the scan's own file puts its 
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +24,8 @@ SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 _NIFTI, _DICOM = "NiftiImageIO", "GDCMImageIO"
 _PLACING_FORMATS = (_NIFTI, _DICOM, "NrrdImageIO", "MetaImageIO")
 _UNREADABLE = "it is truncated, or no image in the format that its name says"
+# The grid that a segmentation was drawn on: a matrix, then each axis's first and last index.
+_SLICER_GRID = re.compile(r"Reference image geometry\|(?:[^;|]+;){16}((?:-?\d+;){6})")
 _SAMPLES_A_BSCAN = 500
 # Invalid values, which a reader sets to black, break the order of a few grey levels.
 _MAX_DISORDER = 0.05
@@ -153,12 +155,18 @@ class Voxels:
         image.header["descrip"] = mark
         nibabel.save(image, path)
 
-    def laid_over(self, array: NDArray[np.uint8], placing: Placing, *, cropped: bool) -> Any:
+    def laid_over(
+        self, array: NDArray[np.uint8], placing: Placing, fields: Mapping[str, str]
+    ) -> NDArray[np.uint8]:
         """An image on this grid, in the order of `scan.pixels`, and 0 where it does not reach.
 
-        A smaller one that begins at the first voxel may be another scan's, so it must be known to
-        be `cropped`.
+        A smaller one that begins at the first voxel is another scan's, unless 3D Slicer cropped it.
         """
+        if reference := _SLICER_GRID.search(fields.get("Segmentation_ConversionParameters", "")):
+            low, high = np.array(reference[1].split(";")[:6], int).reshape(3, 2).T
+            if sorted(shape := tuple(high - low + 1)[::-1]) != sorted(self.placing.shape):
+                raise self._another_grid(replace(placing, shape=shape))
+        cropped = "Segmentation_ReferenceImageExtentOffset" in fields
         if turn_and_start := self._by_place(placing):
             turn, start = turn_and_start
             part = turn.apply(array)
@@ -168,7 +176,10 @@ class Voxels:
                 return self.turn.apply(whole)
         if turn := self._by_shape(placing):
             return self.turn.apply(turn.apply(array))
-        raise InputError(
+        raise self._another_grid(placing)
+
+    def _another_grid(self, placing: Placing) -> InputError:
+        return InputError(
             f"it is on another grid: {placing}, where the scan has {self.placing}. Give the map "
             "that belongs to this scan, and save it without resampling."
         )

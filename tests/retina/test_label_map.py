@@ -164,7 +164,7 @@ def test_an_edited_map_comes_back_however_it_was_saved(tmp_path, exported, how):
     assert_gives(tmp_path / "mine.nii.gz", EDITED)
 
 
-def write_like_slicer(path, channels, segments, start=(0, 0, 0)):
+def write_like_slicer(path, channels, segments, start=(0, 0, 0), bscans=21):
     """`channels` is a list of volumes, and each segment is (name, channel, value)."""
     steps, several = np.diag([-0.03, -0.005, 0.2]), len(channels) > 1
     header = {
@@ -173,6 +173,8 @@ def write_like_slicer(path, channels, segments, start=(0, 0, 0)):
         "space directions": np.vstack([[np.nan] * 3, steps]) if several else steps,
         "kinds": ["list"] * several + ["domain"] * 3,
         "Segmentation_ReferenceImageExtentOffset": " ".join(map(str, start[::-1])),
+        "Segmentation_ConversionParameters": "Smoothing factor|0.5|Smoothing.&Reference image "
+        f"geometry|-0.03;0;0;0;0;-0.005;0;0;0;0;0.2;0;0;0;0;1;0;139;0;219;0;{bscans - 1};|Of it.&",
     }
     for n, (name, channel, value) in enumerate(segments):
         fields = {"ID": f"2.25.{n}", "Name": name, "Layer": channel, "LabelValue": value}
@@ -191,6 +193,8 @@ def test_slicers_cropped_file_with_overlapping_and_renumbered_segments(tmp_path)
     with pytest.raises(InputError, match="its segment 'Doe' is none of") as raised:
         taken_back(write_like_slicer(path, [layers, part == 3], [("Doe", 1, 1)], (0, 50, 0)))
     assert "Doe" not in raised.value.cause
+    with pytest.raises(InputError, match="another grid: 140 × 220 × 19 voxels"):
+        taken_back(write_like_slicer(path, [LABELS[:19]], [], bscans=19))
 
 
 def test_fluid_alone_replaces_the_fluid_of_its_bscans(tmp_path):
