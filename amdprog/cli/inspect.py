@@ -9,7 +9,7 @@ import typer
 
 from amdprog.cli import options
 from amdprog.cli.terminal import facts, finding_facts, measurement_facts, signs_fact, stdout
-from amdprog.errors import printable
+from amdprog.errors import InputError, printable
 from amdprog.outputs import Outputs
 from amdprog.progress import console
 
@@ -49,6 +49,10 @@ def inspect(
     outputs = Outputs("inspect", inputs=[scan, layers])
     outputs.check_file(picture, ".png")
     outputs.check_file(save_layers, ".npz", *SUFFIXES)
+    if save_layers and not (
+        save_layers.suffix.lower() == ".npz" or save_layers.name.endswith(SUFFIXES)
+    ):
+        raise InputError(f"{save_layers}: ITK-SNAP and 3D Slicer need its ending in lower case.")
 
     from amdprog.params import CropParams
     from amdprog.preprocessing.named_scan import NamedScan
@@ -85,7 +89,7 @@ def _save_layers(outputs: Outputs, path: Path, scan: "Scan", retina: "Retina") -
 
     with outputs.file(path) as scratch:
         save_layers(scratch, scan, retina.layers, retina.lesions)
-        if path.name.lower().endswith(SUFFIXES) and (voxels := Voxels.of(scan)).needs_copy:
+        if path.name.endswith(SUFFIXES) and (voxels := Voxels.of(scan)).needs_copy:
             outputs.check_file(copy := copy_beside(path), *SUFFIXES)
             with outputs.file(copy) as scratch_copy:
                 voxels.write_copy(scratch_copy)

@@ -58,7 +58,12 @@ def named_in_study(visit: Row, study: Study) -> NamedScan:
 
 
 def retina_of(visit: Row, study: Study) -> Retina:
-    """A prepared visit's whole scan, lying like its crop, with the layers that `preprocess` found.
+    """`unturned_retina_of` the visit, but lying like its crop."""
+    return as_horizontal(unturned_retina_of(visit, study))
+
+
+def unturned_retina_of(visit: Row, study: Study) -> Retina:
+    """A prepared visit's whole scan, along its own B-scans, as `preprocess` segmented it.
 
     Only a scan whose segmentation is not stored, as one that failed, is segmented.
     """
@@ -69,7 +74,7 @@ def retina_of(visit: Row, study: Study) -> Retina:
             "Run `amdprog preprocess` again."
         )
     stored = find_stored(study.root, named, {named.series: visit["hash"]})
-    return as_horizontal(required(prepare(named, segmentation=stored)).retina)
+    return required(prepare(named, segmentation=stored)).retina
 
 
 def cells_of(prepared: PreparedScan) -> Row:

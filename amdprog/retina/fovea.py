@@ -1,6 +1,6 @@
 """Finding the fovea, and the shape of its pit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ class Fovea:
     bscan: float
     ascan: float
     found: bool
-    given: bool = False
+    given: bool = field(default=False, kw_only=True)
 
     @classmethod
     def given_at(cls, scan: Scan, bscan: float, ascan: float) -> Self:
@@ -63,7 +63,9 @@ def find_fovea(maps: Maps) -> Fovea:
     distance_um = np.hypot(*maps.offsets_um(*maps.centre))
     # Disease can mimic each sign, so far from the centre it takes two, unless fluid hides one.
     second = (np.maximum(thinning, tent) > MIN_FAR_SIGN) | _over_fluid(maps)
-    possible = (distance_um < AIM_UM) | (second & (darkening > MIN_FAR_SIGN))
+    # A cyst is dark too, and so mimics two at once.
+    far = second & (darkening > MIN_FAR_SIGN) & ((thinning > MIN_FAR_SIGN) | ~_over_cyst(maps))
+    possible = (distance_um < AIM_UM) | far
     prior = _clear_of_disc(maps) / (1 + (distance_um / 2500) ** 2)
     evidence = (thinning + darkening) * prior
     if (evidence * possible).max() < CLEAR_PIT:
@@ -142,6 +144,10 @@ def _over_fluid(maps: Maps) -> NDArray[np.bool_]:
     """Where it is dark just above the RPE, in the place of the bright photoreceptors."""
     above, rpe = (maps.image.mean_along(maps.rpe_um, *slab) for slab in ((-70, -25), (-10, 10)))
     return maps.blurred(above, 170) < 0.25 * maps.blurred(rpe, 170)
+
+
+def _over_cyst(maps: Maps) -> NDArray[np.bool_]:
+    return maps.nearby(maps.cysts, 170) > 0.1
 
 
 def _clear_of_disc(maps: Maps) -> Surface:

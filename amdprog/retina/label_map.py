@@ -34,7 +34,7 @@ SEGMENTS = {
     RETINA: Segment("ILM to RPE", "0.3 0.8 0.4", r"\bilm\b|retina"),
     UNDER_RPE: Segment("RPE to BM", "1 0.8 0.1", r"\b(bm|ped|rpe)\b|drus|bruch|detach"),
 }
-_MEANINGS = ", ".join(f"{label} for {SEGMENTS[label].name}" for label in sorted(SEGMENTS))
+_MEANINGS = ", ".join(f"{label} ({SEGMENTS[label].name})" for label in sorted(SEGMENTS))
 # A patch apart from the retina that is this much smaller is a slip of the brush.
 _STRAY_SHARE = 0.05
 

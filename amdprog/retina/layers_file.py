@@ -49,7 +49,7 @@ def save_layers(path: Path, scan: Scan, layers: Layers, lesions: Lesions) -> Non
             image = Voxels.of(scan)
             image.write(scratch, labels, LABELS_MARK, maps.slicer_fields(image.placing.shape))
             return
-        arrays = vars(layers) | {"labels": labels, "atrophy": lesions.atrophy}
+        arrays: dict[str, Any] = vars(layers) | {"labels": labels, "atrophy": lesions.atrophy}
         arrays = {name: scan.reordered(array) for name, array in arrays.items()}
         sums = [_checksums(maps.lines_of(layers, n), bscan) for n, bscan in enumerate(labels)]
         with scratch.open("wb") as file:
@@ -63,7 +63,7 @@ def load_layers(path: Path, scan: Scan, layers: Layers, lesions: Lesions) -> Cor
             path.open("rb").close()
         except OSError as error:
             raise InputError(f"cannot read the layers: {error.strerror}. Check the path.") from None
-        arrays = {"labels": _image_labels(path, scan)} if _is_image(path) else _arrays(path, scan)
+        arrays = _image(path, scan) if _is_image(path) else _arrays(path, scan)
         surfaces = {name: arrays[name] for name in NAMES if name in arrays}
         corrections = Corrections(surfaces, atrophy=arrays.get("atrophy"))
         if "labels" in arrays:
@@ -80,12 +80,12 @@ def _is_image(path: Path) -> bool:
     return path.name.lower().endswith((*voxels.SUFFIXES, ".nhdr", ".mha", ".mhd"))
 
 
-def _image_labels(path: Path, scan: Scan) -> Labels:
+def _image(path: Path, scan: Scan) -> dict[str, Any]:
     channels, placing, fields = voxels.read_image(path)
     labels = maps.from_channels(channels, fields)
     if not labels.any():
         raise InputError(f"the label map is empty. {_REMEDY}")
-    return Voxels.of(scan).laid_over(labels, placing, fields)
+    return {"labels": Voxels.of(scan).laid_over(labels, placing, fields)}
 
 
 def _checksums(lines: Lines, labels: Labels) -> tuple[int, int]:
@@ -168,4 +168,4 @@ def _on_grid(name: str, values: NDArray[Any], scan: Scan) -> NDArray[Any]:
             f"`{name}` leaves the image's {rows} rows. "
             "Give rows from the top, not micrometres, and NaN where there is no label."
         )
-    return np.minimum(values.astype(np.float32), rows - 1)
+    return values.astype(np.float32).clip(max=rows - 1)

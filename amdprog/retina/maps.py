@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from amdprog.retina.image import ScaledImage
 from amdprog.retina.layers import Layers, Segmentation
+from amdprog.retina.lesions import INTRARETINAL
 from amdprog.retina.resample import gaussian
 from amdprog.scans.scan import Surface
 
@@ -58,6 +59,7 @@ class Maps:
             that the layers can be trusted. Not in a blink, in deep shadow or on the optic disc.
         disc, inverted: The chance of being on the optic disc, and of being upside down.
         noise: The inner retina's standard deviation between neighbouring cells of 10 × 45 µm.
+        cysts: The share of A-scans that cross intraretinal fluid.
     """
 
     image: ScaledImage
@@ -71,6 +73,7 @@ class Maps:
     inverted: Surface
     noise: float
     atrophy: NDArray[np.bool_]
+    cysts: Surface
 
     @classmethod
     def of(cls, image: ScaledImage, segmentation: Segmentation, bscan_um: float | None) -> Self:
@@ -88,8 +91,20 @@ class Maps:
         # For normal noise, the median step between two cells is 0.95 standard deviations.
         noise = float(np.median(np.abs(cells - np.roll(cells, 1, axis=2)))) / 0.95
         bscan_um = bscan_um or image.lateral_um
+        cysts = at_columns(image, segmentation.lesions.fluid_rows(INTRARETINAL) > 0)
         return cls(
-            image, bscan_um, ilm, rpe, bm, inner_brightness, visible, disc, inverted, noise, atrophy
+            image,
+            bscan_um,
+            ilm,
+            rpe,
+            bm,
+            inner_brightness,
+            visible,
+            disc,
+            inverted,
+            noise,
+            atrophy,
+            cysts,
         )
 
     @property

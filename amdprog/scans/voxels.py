@@ -126,8 +126,9 @@ class Voxels:
         import SimpleITK
 
         array = self.turn.undo(values)
-        if self.reader == _NIFTI and path.name.lower().endswith(SUFFIXES[:2]):
-            return self._write_like_own_nifti(path, array, mark)
+        if self.reader == _NIFTI and path.name.endswith(SUFFIXES[:2]):
+            self._write_like_own_nifti(path, array, mark)
+            return
         count = 2 if self.flat else 3
         image = SimpleITK.GetImageFromArray(array[0] if self.flat else array)
         spacing_mm = self.placing.spacing_um[::-1] / 1000
@@ -136,7 +137,7 @@ class Voxels:
         image.SetDirection((self.placing.steps_mm[::-1].T / spacing_mm)[:count, :count].ravel())
         for name, text in {"ITK_FileNotes": mark, "descrip": mark, **fields}.items():
             image.SetMetaData(name, text)
-        return SimpleITK.WriteImage(image, _for_itk(path), useCompression=True)
+        SimpleITK.WriteImage(image, _for_itk(path), useCompression=True)
 
     def write_copy(self, path: Path) -> None:
         """The scan's grey levels, and nothing about the patient."""
@@ -148,7 +149,8 @@ class Voxels:
         import nibabel
 
         own: Any = nibabel.load(str(self.scan.path))
-        image: Any = nibabel.Nifti1Image(array.T.reshape(own.shape), None)
+        nifti: Any = nibabel.Nifti1Image
+        image = nifti(array.T.reshape(own.shape), None)
         for name in own.header:
             if name.startswith(("pixdim", "xyzt", "qform", "sform", "quatern", "qoffset", "srow")):
                 image.header[name] = own.header[name]
@@ -174,8 +176,8 @@ class Voxels:
                 whole = np.zeros(self.placing.shape, np.uint8)
                 whole[tuple(map(slice, start, start + part.shape))] = part
                 return self.turn.apply(whole)
-        if turn := self._by_shape(placing):
-            return self.turn.apply(turn.apply(array))
+        if transposing := self._by_shape(placing):
+            return self.turn.apply(transposing.apply(array))
         raise self._another_grid(placing)
 
     def _another_grid(self, placing: Placing) -> InputError:
@@ -215,7 +217,7 @@ class Voxels:
 
 def copy_beside(path: Path) -> Path:
     """Where the copy of the scan goes, for a label map at this path."""
-    return path.with_name(re.sub(r"(?i)(\.seg)?(\.nii|\.nii\.gz|\.nrrd)$", r"-scan\2", path.name))
+    return path.with_name(re.sub(r"(\.seg)?(\.nii|\.nii\.gz|\.nrrd)$", r"-scan\2", path.name))
 
 
 def read_image(path: Path) -> tuple[NDArray[Any], Placing, dict[str, str]]:

@@ -10,7 +10,7 @@ from amdprog.retina.layers import segment
 from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL, Lesions
 from amdprog.retina.prepare import as_horizontal
 from amdprog.scans.scan import Spacing
-from tests.retina.banded import DEPTH_UM, X_MM, Y_MM, mound, phantom
+from tests.retina.banded import DEPTH_UM, X_MM, Y_MM, mound, phantom, with_pixels
 
 SCAN, TRUTH = phantom()
 CELL_MM2 = 0.03 * 0.2
@@ -83,3 +83,12 @@ def test_a_single_bscan_has_cross_sections_and_no_volumes():
         5 * (TRUTH.bm - TRUTH.ilm)[10].mean(), rel=0.02
     )
     assert analysis.analyse(replace(line, pixels=line.pixels * 0)).bscan_measurements is None
+
+
+def test_a_cyst_far_from_the_centre_is_not_the_fovea():
+    scan, truth = phantom(pit=None, shift_um=30 * Y_MM)
+    below_ilm_um = DEPTH_UM - 5 * truth.ilm[:, None]
+    cyst = np.abs(below_ilm_um - 100) < mound(85, 0.4, 1.2, 0.8)[:, None]
+    scan, none = with_pixels(scan, np.where(cyst, 25, scan.pixels)), Lesions.none(cyst.shape)
+    assert analysed(scan, none).fovea.found
+    assert not analysed(scan, replace(none, fluid=cyst * np.uint8(INTRARETINAL))).fovea.found

@@ -98,7 +98,7 @@ def measured(thickness_um, *, width_mm=6.6, lift_um=lambda up, right: 0 * up, **
     image = ScaledImage(np.zeros((bscans, 1, columns), np.float32), 1, 20, 0, 1)
     bm, seen = np.full(across.shape, 900.0), np.ones(across.shape, bool)
     layers = bm - thickness_um(*place), bm - 20 - lift_um(*place), bm
-    maps = Maps(image, 240, *layers, None, seen, None, None, 0, ~seen)
+    maps = Maps(image, 240, *layers, None, seen, None, None, 0, ~seen, None)
     scan = Scan(image.values, Spacing(1, 20, 240), **header)
     topography = Topography.of(scan, Layers(*layers), Lesions.none(image.values.shape), seen)
     fovea = Fovea(bscans // 2, columns // 2, True)
