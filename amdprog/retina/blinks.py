@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from amdprog.retina.fovea import Fovea
@@ -24,12 +25,17 @@ MIN_SIGNAL = 0.62
 MIN_SIGNAL_NEARBY = 0.72
 # Or if a stretch of it, in µm, is under this share. Vessels and lesions cast weaker shadows.
 _PARTIAL_LOSSES = {300.0: 0.35, 1100.0: 0.52}
-# A B-scan is only dim if no more gain than this restores it, and no stretch of it has under this
-# share of the signal in its brightest stretch.
-_MAX_GAIN = 2.5
-_MIN_EVENNESS = 0.65
+# A B-scan is dim under the first share of the usual brightness, a run of five under the second,
+# and a neighbour of either under the third. A run that was dimmer by a tenth moved a risk by 0.05.
+_DIM, _DIM_RUN, _DIM_NEIGHBOUR = 0.89, 0.925, 0.955
+# A B-scan is only dim if no more gain than this restores it, and no stretch of it has over this
+# many times the signal of its usual stretch.
+_MAX_GAIN = 4.2
+_MAX_UNEVENNESS = 1.45
 # Its grey levels must then lie as its neighbours' do, within this many SD. Clipped layers are gone.
-_MAX_GREY_MISMATCH = 0.15
+_MAX_GREY_MISMATCH = 0.22
+# And its noise must be within this many times theirs.
+_MAX_NOISE_GAIN = 3.0
 
 
 def find_lost(scan: Scan, image: ScaledImage, fovea: Fovea) -> Flags:
@@ -52,36 +58,70 @@ def _signal_shares(image: ScaledImage) -> tuple[ScaledImage, Floats]:
     """A coarse image, and each of its A-scans' signal over that in the other B-scans."""
     cells = image.reduced(axial_um=30, lateral_um=100)
     # Noise, black and white all lack a band that is brighter than the rest of the A-scan.
-    signal = cells.values.max(axis=1) - np.percentile(cells.values, 25, axis=1)
-    return cells, (signal + 1) / (np.percentile(signal, 70, axis=0) + 1)
+    darkest, dark, brightest = np.percentile(cells.values, [0, 25, 100], axis=1)
+    # A swollen retina can fill its A-scan, and leave only a little of the background in view.
+    background = np.median(dark)
+    in_view = darkest < background + 0.15 * np.median(brightest - dark)
+    signal = brightest - np.where(in_view, np.minimum(dark, background), dark)
+    return cells, _over_usual(signal)
+
+
+def _over_usual(values: Floats) -> Floats:
+    return np.asarray((values + 1) / (np.percentile(values, 70, axis=0) + 1))
 
 
 def find_brightening(scan: Scan, image: ScaledImage) -> Floats | None:
-    """A gain and an offset, (2, B-scans), that restore those `lost` B-scans that are only dim.
+    """A gain and an offset, (2, B-scans), that restore the B-scans that are only dim.
 
     They give each the mean and the contrast of its intact neighbours. None if none is only dim.
     """
-    fovea = Fovea(*(np.array(scan.pixels.shape[::2]) - 1) / 2, found=False)
-    if not scan.is_raster or not (lost := find_lost(scan, image, fovea)).any():
+    if not scan.is_raster:
         return None
-    bscans, intact = np.arange(len(lost)), np.flatnonzero(~lost)
-    mean, sd = np.transpose([(bscan.mean(), bscan.std()) for bscan in scan.pixels])
-    greys = np.percentile(scan.pixels[:, :, ::4], np.arange(2.5, 100, 5), axis=(1, 2))
-    usual_mean, usual_sd, *usual_greys = (
-        np.interp(bscans, intact, values[intact]) for values in (mean, sd, *greys)
+    cells, shares = _signal_shares(image)
+    if not (dim := _find_dim(cells)).any():
+        return None
+    middle = Fovea(*(np.array(scan.pixels.shape[::2]) - 1) / 2, found=False)
+    lost = find_lost(scan, image, middle)
+    bscans, intact = np.arange(len(lost)), np.flatnonzero(~dim & ~lost)
+    if not intact.size:
+        return None
+
+    mean, sd, noise, *greys = statistics = np.transpose([_statistics(one) for one in scan.pixels])
+    usual_mean, usual_sd, usual_noise, *usual_greys = (
+        np.interp(bscans, intact, values[intact]) for values in statistics
     )
     gain = usual_sd / np.maximum(sd, 1)
     offset = usual_mean - gain * mean
     alike = np.abs(greys * gain + offset - usual_greys).mean(0) <= _MAX_GREY_MISMATCH * usual_sd
-
-    cells, shares = _signal_shares(image)
     stretches = ndimage.median_filter(shares, (1, _window(1100, cells.lateral_um)))
-    even = stretches.min(axis=1) >= _MIN_EVENNESS * stretches.max(axis=1)
-    dim = lost & even & alike & (gain > 1) & (gain <= _MAX_GAIN)
-    if dim.any():  # Noise gains contrast too, but no retina.
+    even = stretches.max(axis=1) <= _MAX_UNEVENNESS * np.median(stretches, axis=1)
+    plain = gain * noise <= _MAX_NOISE_GAIN * np.maximum(usual_noise, 1)
+    dim &= even & alike & plain & (gain > 0.9) & (gain <= _MAX_GAIN)
+    if (dim & lost).any():  # Noise gains contrast too, but no retina.
         tried = brighten(scan, np.where(dim, [gain, offset], [[1], [0]]))
-        dim &= ~find_lost(tried, ScaledImage.of(tried), fovea)
+        dim &= ~find_lost(tried, ScaledImage.of(tried), middle)
     return np.where(dim, [gain, offset], [[1], [0]]) if dim.any() else None
+
+
+def _statistics(bscan: NDArray[np.uint8]) -> list[float]:
+    """The mean, the SD, the noise and 20 percentiles of its grey levels."""
+    greys = bscan[::2, ::4].astype(np.float32)
+    noise = np.abs(greys - np.roll(greys, 1, axis=0)).mean()
+    ranked, places = np.sort(greys, axis=None), (np.arange(0.025, 1, 0.05) * greys.size).astype(int)
+    return [greys.mean(), greys.std(), noise, *ranked[places]]
+
+
+def _find_dim(cells: ScaledImage) -> Flags:
+    """Those in which the brightest band and the whole retina are both darker than usual.
+
+    Disease can darken either one, and only in some of a B-scan.
+    """
+    retina = np.sort(cells.values, axis=1)[:, -max(round(240 / cells.axial_um), 1) :]
+    both = np.percentile([_over_usual(retina[:, -1]), _over_usual(retina.mean(axis=1))], 60, axis=2)
+    level = (both / np.maximum(np.percentile(both, 75, axis=1, keepdims=True), 1e-6)).max(axis=0)
+    seeds = (level < _DIM) | (ndimage.median_filter(level, 5, mode="mirror") < _DIM_RUN)
+    faint = level < _DIM_NEIGHBOUR
+    return np.asarray(ndimage.binary_propagation(seeds & faint, mask=faint))
 
 
 def brighten(scan: Scan, brightening: Floats) -> Scan:

@@ -122,10 +122,14 @@ def check_quality(
     step = image.mean_along(ilm, 5, 25) - image.mean_along(ilm, -25, -5)
     surface = float(np.median(step[central]))
     # Over the whole scan, because fluid can double the thickness of the centre.
-    thickness = float(np.median(maps.thickness_um))
+    # Even half of it can be swollen, but a wrong spacing thickens the thinnest part too.
+    thinnest, median = np.percentile(maps.thickness_um, [10, 50]).tolist()
+    thickness = min(median, max(1.25 * thinnest, THICKNESS_RANGE_UM[1]))
     # What hides the middle of the scan may hide the true fovea.
     middle = maps.central_shares(*maps.centre)
-    seen = maps.visible & ~lost[:, None]
+    # The RPE does not stand out from bright material that lies on it, but light does reach it.
+    lit = (maps.nearby(image.mean_along(maps.rpe_um, -10, 10), 100) > 0.5) & (maps.disc < 0.5)
+    seen = (maps.visible | lit) & ~lost[:, None]
     visible = min(float(np.average(seen, weights=area)) for area in (weights, middle))
     coverage = min(float(weights.sum()), 1.0)
     roughness, (jump, jumped_at) = roughness_um(maps, weights), sideways_jump(maps, weights)
@@ -337,6 +341,9 @@ def disagreement(maps: Maps, weights: NDArray[np.float64]) -> float:
     # In grey levels again, and with the darkest at 0, as the network expects.
     values = maps.image.values[bscans]
     ilm, _, bm = second_estimate(replace(maps.image, values=255 * (values - values.min())))
-    apart_um = np.maximum(np.abs(ilm - maps.ilm_um[bscans]), np.abs(bm - maps.bm_um[bscans]))
-    shares = np.sort(np.average(apart_um > MAX_APART_UM, axis=1, weights=weights[bscans]))
+    # BM fades under a tall detachment, so there no estimate can be as exact.
+    allowed_um = np.maximum(MAX_APART_UM, (maps.bm_um - maps.rpe_um)[bscans] / 4)
+    apart = np.abs(ilm - maps.ilm_um[bscans]) > MAX_APART_UM
+    apart |= np.abs(bm - maps.bm_um[bscans]) > allowed_um
+    shares = np.sort(np.average(apart, axis=1, weights=weights[bscans]))
     return float(shares[: max(len(shares) - 1, 1)].mean())

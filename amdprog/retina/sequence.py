@@ -3,8 +3,13 @@ second volume, and no saccade.
 
 Motion is read from the retina's thickness, which a move in depth leaves alone. Such a move does no
 harm, since every B-scan is traced and flattened by itself.
+
+In a sparse raster, a large druse can end where another begins, which looks like a jump. So the
+retina between the lesions must show a fault too.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -17,10 +22,11 @@ from amdprog.retina.maps import CENTRAL_WIDTH_UM, Maps
 from amdprog.retina.resample import Floats
 from amdprog.scans.scan import Flags, Scan, Surface, name_bscans, runs
 
-# Each limit lies past the largest value of the intact scans in docs/evidence.md.
-MAX_DETOUR = 1.6
-MAX_JOINT_DETOUR = 2.5
-MAX_STEP_SHARE = 0.9
+# Each limit lies well past the largest value of the intact scans in docs/evidence.md.
+MAX_TEXT_GAIN = 1.08
+MAX_STEP_SHARE = 0.8
+MAX_BREAK, MAX_SECOND_BREAK = 3.3, 2.7
+MAX_SLIDE_GAIN = 1.7
 MAX_JUMP = 2.0
 MIN_SECOND_PIT = 1.7
 MAX_FROZEN_UM = 150.0
@@ -37,8 +43,43 @@ _MIN_BSCANS = 6
 _MIN_WIDTH_UM = 2200.0
 
 MAX_SEARCH_UM = 700.0
+# B-scans that lie nearer than this cut a large druse several times.
+_DENSE_UM = 170.0
 # More than the pit makes a B-scan differ from both its neighbours.
 _ODD_UM = 20.0
+
+
+@dataclass(frozen=True)
+class _Distances:
+    """How unlike each two of these `bscans` are, as square matrices.
+
+    All but `image` are computed only for a scan that it makes suspect.
+    """
+
+    maps: Maps
+    bscans: NDArray[np.intp]
+
+    @cached_property
+    def image(self) -> Floats:
+        """Flattened on BM."""
+        return _image_distances(_standardised(self.maps, self.maps.bm_um)[self.bscans])
+
+    @cached_property
+    def inner_image(self) -> Floats:
+        """Flattened on the ILM, so that a misplaced BM does not show."""
+        return _image_distances(_standardised(self.maps, self.maps.ilm_um + 350)[self.bscans])
+
+    @cached_property
+    def thickness_um(self) -> Floats:
+        """From the ILM to the RPE: the mean, the median, and the mean between the lesions."""
+        thickness = (self.maps.rpe_um - self.maps.ilm_um)[self.bscans]
+        flat = _flat_rpe(self.maps)[self.bscans]
+        rows = []
+        for own, own_flat in zip(thickness, flat, strict=True):
+            apart = np.abs(thickness - own)
+            between = np.average(apart, axis=1, weights=flat * own_flat)
+            rows.append([apart.mean(axis=1), np.median(apart, axis=1), between])
+        return np.swapaxes(rows, 0, 1)
 
 
 def sequence_fault(
@@ -48,55 +89,87 @@ def sequence_fault(
 
     `lost` ones are passed over. `jumped` says that the eye is known to have moved sideways.
     """
-    # Imported late, so that `risk` leaves that to the core that prepares its scan.
-    from scipy.spatial.distance import pdist, squareform
-
     intact = np.flatnonzero(~lost)
     if len(intact) < _MIN_BSCANS or maps.visible.shape[1] * maps.image.lateral_um < _MIN_WIDTH_UM:
         return None
 
-    every_image = _image_distances(maps, maps.bm_um)
-    # Large drusen make neighbours unlike about BM, so the inner retina must say the same.
-    as_text = not lost.any() and _sorted_as_text(every_image)
-    if as_text and _sorted_as_text(_image_distances(maps, maps.ilm_um + 350)):
-        return f"{_OUT_OF_ORDER}: they were sorted as text (1, 10, 11, 2), so sort them by number"
-    images = every_image[np.ix_(intact, intact)]
-    step = images.diagonal(1).mean()
-    if step > max(MAX_STEP_SHARE * squareform(images, checks=False).mean(), _LEAST_STEP):
-        return f"{_OUT_OF_ORDER}: check how their files are numbered"
+    distances = _Distances(maps, intact)
+    if not lost.any() and _text_gain(distances) > MAX_TEXT_GAIN:
+        return f"{_OUT_OF_ORDER}: they seem to run 1, 10, 11, 2. Export the scan again"
+    if _step_share(distances) > MAX_STEP_SHARE:
+        return f"{_OUT_OF_ORDER}: export the scan again"
     # After the order, because a shuffle can put two like B-scans side by side.
     if (frozen := _frozen(maps, fovea, lost)).any():
         return f"{name_bscans(scan, frozen)} repeat one picture: the scan froze, or they are copies"
 
-    thickness_um = (maps.rpe_um - maps.ilm_um)[intact]
-    profiles_um = squareform(pdist(thickness_um, "cityblock")) / thickness_um.shape[1]
-    detour, jump = _odd_steps(images, _LEAST_STEP, maps.bscan_um) * (np.diff(intact) == 1)
-    # The thickness shows a wrong order in sparse B-scans too, but follows every segmentation error.
-    joint = detour * _odd_steps(profiles_um, _LEAST_STEP_UM, maps.bscan_um).min(axis=0)
+    detour, jump = _odd_steps(distances.image, _LEAST_STEP, maps.bscan_um) * (np.diff(intact) == 1)
     between = intact[:-1] + 0.5
-    broken = (detour > MAX_DETOUR) | (joint > MAX_JOINT_DETOUR)
-    if broken.any():  # A misplaced BM breaks the sequence too, but not that of the inner retina.
-        inner = _image_distances(maps, maps.ilm_um + 350)[np.ix_(intact, intact)]
-        broken &= _odd_steps(inner, 1e-6, maps.bscan_um)[0] > 1.1
-    breaks = between[broken]
+    broken = _breaks(distances, detour)
+    several = (broken > MAX_SECOND_BREAK).sum() > 1
+    breaks = between[broken > (MAX_SECOND_BREAK if several else MAX_BREAK)]
 
-    twice = every_image.diagonal(len(lost) // 2).mean() < step / 2
+    copies = distances.image[intact - intact[:, None] == len(lost) // 2]
+    twice = copies.size and copies.mean() < distances.image.diagonal(1).mean() / 2
     # Swapped blocks can cut one pit in two, but do not make the field taller.
     divisible = len(breaks) < 2 or len(lost) * maps.bscan_um > _TALL_UM
     if twice or (divisible and _two_volumes(maps, fovea, between[jump > MAX_JUMP])):
-        return (
-            "it holds more than one volume, such as both eyes: "
-            "put each volume's B-scans in a folder of their own"
-        )
+        return "it holds more than one volume, such as both eyes: save each volume by itself"
     # One break is harmless far from the fovea, and a sideways jump has a check of its own.
     central = np.abs(breaks - fovea.bscan) * maps.bscan_um < CENTRAL_WIDTH_UM / 2
     if len(breaks) > 1 or (central.any() and not jumped):
         beside = np.isin(np.arange(len(lost)), [breaks - 0.5, breaks + 0.5])
-        return (
-            f"{_OUT_OF_ORDER}, or the eye jumped, at {name_bscans(scan, beside)}: "
-            "check how their files are numbered"
-        )
+        return f"{_OUT_OF_ORDER}, or the eye jumped, at {name_bscans(scan, beside)}"
     return None
+
+
+def _text_gain(distances: _Distances) -> float:
+    """How many times more alike neighbours get when an alphabetical sort is undone."""
+    count = len(distances.bscans)
+    orders = [
+        np.argsort(sorted(range(first, first + count), key=str)[::direction])
+        for first, direction in product((0, 1), (1, -1))
+    ]
+
+    def gain(matrix: Floats) -> float:
+        undone = min(matrix[order[:-1], order[1:]].mean() for order in orders)
+        return float(matrix.diagonal(1).mean() / max(undone, 1e-6))
+
+    if (in_image := gain(distances.image)) < 1.001:
+        return 0.0
+    _, median, between = map(gain, distances.thickness_um)
+    return float(in_image * gain(distances.inner_image) * np.sqrt(median * between))
+
+
+def _step_share(distances: _Distances) -> float:
+    """How unlike neighbours are, as a share of any two B-scans. It is about 1 after a shuffle."""
+
+    def share(matrix: Floats) -> float:
+        any_two = matrix[np.triu_indices_from(matrix, 1)].mean()
+        return float(matrix.diagonal(1).mean() / max(any_two, 1e-6))
+
+    image = distances.image
+    if image.diagonal(1).mean() < _LEAST_STEP or share(image) < MAX_STEP_SHARE:
+        return 0.0
+    return (share(image) + share(distances.thickness_um[2])) / 2
+
+
+def _breaks(distances: _Distances, detour: Floats) -> Floats:
+    """For each step to the next B-scan, the product of its detours. It is 1 in a smooth sweep."""
+    if detour.max() < 1.15:
+        return detour
+    bscan_um = distances.maps.bscan_um
+    mean, *robust = distances.thickness_um
+    inner = _odd_steps(distances.inner_image, 1e-6, bscan_um)[0]
+    # The mean shows a wrong order in sparse B-scans too, but follows every segmentation error.
+    thickness = np.maximum(_odd_steps(mean, _LEAST_STEP_UM, bscan_um).min(axis=0) / 1.55, 1)
+    healthy = np.minimum(*(_odd_steps(each, _LEAST_STEP_UM / 2, bscan_um)[0] for each in robust))
+    return np.asarray(detour * inner * thickness * np.sqrt(healthy))
+
+
+def _flat_rpe(maps: Maps) -> Surface:
+    """From 1 where the RPE lies on BM to 0 over a druse or a detachment."""
+    lift_um = maps.bm_um - maps.rpe_um
+    return np.asarray(1 / (1 + ((lift_um - np.percentile(lift_um, 30)) / 6) ** 2) ** 2)
 
 
 def _frozen(maps: Maps, fovea: Fovea, lost: Flags) -> Flags:
@@ -129,16 +202,6 @@ def _same(first: Floats, second: Floats) -> Flags:
     return np.asarray(shared < 0.08 * np.square(change).mean(axis=(1, 2)) + 0.02**2)
 
 
-def _sorted_as_text(distances: Floats) -> bool:
-    """Whether undoing an alphabetical sort of the files makes neighbours more alike."""
-    for first, direction in product((0, 1), (1, -1)):
-        numbers = sorted(range(first, first + len(distances)), key=str)[::direction]
-        order = np.argsort(numbers)
-        if distances[order[:-1], order[1:]].mean() < distances.diagonal(1).mean() - 0.005:
-            return True
-    return False
-
-
 def _standardised(maps: Maps, surface_um: Surface) -> Floats:
     """The retina about a surface, in cells of 20 × 45 µm, less each B-scan's gain and offset."""
     cells = maps.image.band(surface_um, -400, 150).reduced(axial_um=20, lateral_um=45).values
@@ -146,9 +209,7 @@ def _standardised(maps: Maps, surface_um: Surface) -> Floats:
     return np.asarray(cells / np.maximum(cells.std(axis=(1, 2), keepdims=True), 1e-6))
 
 
-def _image_distances(maps: Maps, surface_um: Surface) -> Floats:
-    """(B-scans, B-scans): how unlike each two are, once flattened on a surface."""
-    cells = _standardised(maps, surface_um)
+def _image_distances(cells: Floats) -> Floats:
     # Each cell is multiplied by the next one, not by itself, so that noise adds no distance.
     left, right = (part.reshape(len(cells), -1) for part in (cells[..., :-1], cells[..., 1:]))
     products = left @ right.T / left.shape[1]
@@ -163,6 +224,7 @@ def _odd_steps(distances: Floats, least: float, bscan_um: float) -> Floats:
     the true neighbours are elsewhere: a lesion or a poor B-scan is unlike all the rest.
     The second is the longer of the steps before and after.
     """
+    # Imported late, so that `risk` leaves that to the core that prepares its scan.
     from scipy.cluster.hierarchy import cophenet, linkage
     from scipy.spatial.distance import squareform
 
@@ -208,18 +270,35 @@ def sideways_jump(maps: Maps, weights: NDArray[np.float64]) -> tuple[float, Flag
     and those two."""
     reach = round(MAX_SEARCH_UM / maps.image.lateral_um)
     usable = weights.any(axis=1) & (maps.visible.mean(axis=1) > 0.8) & ~_odd_one_out(maps, weights)
-    thickness = maps.thickness_um[usable]
-    if len(thickness) < 2 or thickness.shape[1] <= 3 * reach:
+    if usable.sum() < 2 or weights.shape[1] <= 3 * reach:
         return 0.0, np.zeros_like(usable)
-    # (pairs of B-scans, slides, columns)
-    slid = sliding_window_view(thickness, thickness.shape[1] - 2 * reach, axis=1)
-    mismatch_um = (slid[1:] - slid[:-1, reach, None]).std(axis=2)
+    slides, gains = _best_slides(maps, usable, reach)
+    slides_um = np.abs(slides) * maps.image.lateral_um * (gains > MAX_SLIDE_GAIN)
+    pair = np.flatnonzero(usable)[slides_um.argmax() :][:2]
+    return float(slides_um.max()), np.isin(np.arange(len(usable)), pair)
+
+
+def _best_slides(maps: Maps, usable: Flags, reach: int) -> tuple[NDArray[np.intp], Floats]:
+    """For each two neighbours, the slide in columns, and how many times better they then match."""
+    # (B-scans, slides, columns)
+    thickness, flat = (
+        sliding_window_view(values[usable], values.shape[1] - 2 * reach, axis=1)
+        for values in (maps.thickness_um, _flat_rpe(maps))
+    )
+    changes_um = thickness[1:] - thickness[:-1, reach, None]
+    pairs, best = np.arange(len(changes_um)), changes_um.std(axis=2).argmin(axis=1)
+    # From here on, (no slide or the best; pairs of B-scans; columns).
+    both = np.stack([np.full_like(best, reach), best])
+    changes_um, between = changes_um[pairs, both], flat[pairs + 1, both] * flat[:-1, reach]
     # A flat stretch matches at any slide, and a lesion that runs aslant matches a little better
     # at some slide, the more so the further apart the B-scans are.
-    clear = mismatch_um[:, reach] > 2 * mismatch_um.min(axis=1) + max(3, maps.bscan_um**2 / 4000)
-    slides = np.abs(mismatch_um.argmin(axis=1) - reach) * clear
-    pair = np.flatnonzero(usable)[slides.argmax() :][:2]
-    return float(slides.max() * maps.image.lateral_um), np.isin(np.arange(len(usable)), pair)
+    before, after = changes_um.std(axis=2)
+    gains = before / (after + max(1.5, maps.bscan_um**2 / 8000))
+    if maps.bscan_um > _DENSE_UM:
+        changes_um -= np.average(changes_um, axis=2, weights=between, keepdims=True)
+        before, after = np.average(np.abs(changes_um), axis=2, weights=between)
+        gains = np.minimum(gains, 1.2 * before / (after + 2))
+    return best - reach, gains
 
 
 def _outside_um(maps: Maps) -> Surface:

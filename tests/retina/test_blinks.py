@@ -24,7 +24,7 @@ LOSSES = {
     "white": lambda p: np.full_like(p, 255),
     "noise": lambda p: np.random.default_rng(0).integers(0, 256, p.shape),
     "vitreous": lambda p: np.random.default_rng(0).choice(p[:, :8].ravel(), p.shape),
-    "dim": lambda p: p * 0.6,
+    "faint": lambda p: p * 0.15,
     "half": lambda p: p * (np.arange(p.shape[2]) < 0.6 * p.shape[2]),
 }
 
@@ -32,6 +32,12 @@ LOSSES = {
 def blink(bscans, loss="vitreous", scan=SCAN):
     pixels = scan.pixels.copy()
     pixels[bscans] = LOSSES[loss](pixels[bscans])
+    return replace(scan, pixels=pixels)
+
+
+def dimmed(bscans, gain, offset=0, scan=SCAN):
+    pixels = scan.pixels.copy()
+    pixels[bscans] = np.maximum(pixels[bscans] * gain + offset, 0)
     return replace(scan, pixels=pixels)
 
 
@@ -80,8 +86,26 @@ def test_too_much_loss_fails_and_is_numbered_as_in_the_file(bscans, reverse, nam
     assert retina.scan is scan
 
 
+@pytest.mark.parametrize(
+    ("bscans", "gain", "offset"),
+    [
+        (slice(36, 37), 0.55, 0),
+        (slice(20, 40), 0.88, 0),
+        (slice(0, 35), 0.3, 0),
+        (slice(0, 61, 2), 0.75, 0),
+        (slice(26, 33), 1.0, -25),
+    ],
+)
+def test_dim_bscans_are_brightened_and_not_interpolated(bscans, gain, offset):
+    scan = dimmed(bscans, gain, offset)
+    retina = analyse(scan)
+    assert retina.quality.passed
+    assert not retina.lost.any()
+    assert crop_error(retina) < min(4, crop_error(replace(INTACT, scan=scan)) / 2)
+
+
 def test_a_long_dim_band_is_brightened_and_a_short_blink_beside_it_bridged(tmp_path):
-    scan = blink([40], scan=blink(slice(26, 33), "dim"))
+    scan = blink([40], scan=dimmed(slice(26, 33), 0.6))
     retina = analyse(scan)
     assert retina.quality.passed
     assert retina.quality.notes == (
@@ -97,7 +121,7 @@ def test_a_long_dim_band_is_brightened_and_a_short_blink_beside_it_bridged(tmp_p
 @pytest.mark.parametrize(
     "loss",
     [
-        *(loss for name, loss in LOSSES.items() if name != "dim"),
+        *LOSSES.values(),
         lambda p: p * 0.2,
         lambda p: np.maximum(p - 100.0, 0),
         lambda p: p * np.where(np.arange(p.shape[2]) < 0.7 * p.shape[2], 0.45, 1),

@@ -13,7 +13,8 @@ from amdprog.retina.measurements import Measurements
 from amdprog.retina.signs import find_signs
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Scan, Spacing
-from amdprog.simulation.imaging import Protocol
+from amdprog.simulation.eye import draw_eye
+from amdprog.simulation.imaging import COARSE, Protocol, acquire
 from benchmarks.layers import drusen_volume
 from tests.retina.banded import X_MM, Y_MM, mound, phantom, with_disc, with_pixels
 from tests.retina.phantoms import simulated_scan
@@ -113,6 +114,26 @@ def test_a_saccade_fails():
     pixels = SCAN.pixels.copy()
     pixels[10:] = np.roll(pixels[10:], 17, axis=2)
     assert_fails(replace(SCAN, pixels=pixels), "moved sideways by 0.5 mm")
+
+
+@pytest.mark.parametrize("fault", ["blank", "noise", "upside down", "one B-scan", "a circle"])
+def test_what_shows_no_macula_cannot_be_kept(fault):
+    quality = analyse(FAULTS[fault][0](SCAN), keep=True).quality
+    assert (quality.passed, quality.kept) == (False, False)
+
+
+def test_only_a_refused_scan_counts_as_kept():
+    assert analyse(SCAN, keep=True).quality == analyse(SCAN).quality
+
+
+@pytest.mark.parametrize("lesion", [{"detachment_um": 280}, {"fluid_um": 280}])
+def test_a_retina_that_swells_to_fill_the_image_passes(lesion):
+    rng = np.random.default_rng(0)
+    eye = draw_eye(rng)
+    sizes = {"radius_mm": 1.8, "detachment_um": 30, "fluid_um": 30} | lesion
+    eye = replace(eye, conversion_month=0, exudation=replace(eye.exudation, **sizes))
+    quality = analyse(acquire(eye, 12, COARSE, rng).scan).quality
+    assert (quality.reasons, quality.notes) == ((), ())
 
 
 def test_jumbled_bscans_fail():

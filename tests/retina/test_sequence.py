@@ -9,7 +9,7 @@ from amdprog.scans.scan import Spacing
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, Protocol, acquire
 from benchmarks.layers import drusen_volume
-from tests.retina.banded import with_pixels
+from tests.retina.banded import Y_MM, mound, phantom, with_pixels
 from tests.retina.phantoms import simulated_scan
 
 DENSE = Protocol((37, 112, 110), Spacing(10, 44, 120), 0.06)
@@ -53,7 +53,10 @@ def test_a_frozen_run_outside_the_crop_costs_nothing():
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_wrong_order_is_refused(order):
-    assert "the B-scans are out of order" in refusal(SCAN, SCAN.pixels[ORDERS[order]])
+    reason = refusal(SCAN, SCAN.pixels[ORDERS[order]])
+    assert "the B-scans are out of order" in reason
+    assert ("1, 10, 11, 2" in reason) == (order == "alphabetical")
+    assert "files" not in reason
 
 
 @pytest.mark.parametrize(
@@ -72,6 +75,11 @@ def test_a_wet_eye_passes(seed):
         acquire(replace(draw_eye(rng), conversion_month=10), 14, COARSE, rng).scan
     ).quality
     assert (quality.reasons, quality.notes) == ((), ())
+
+
+def test_a_druse_that_ends_where_another_begins_is_no_saccade():
+    scan, _ = phantom(lift_um=np.where(Y_MM < 0.9, *(mound(130, 0.4, x, 0.9) for x in (-0.3, 0.3))))
+    assert analyse(scan).quality.reasons == ()
 
 
 @pytest.mark.slow
