@@ -94,10 +94,10 @@ def sequence_fault(
         return None
 
     distances = _Distances(maps, intact)
-    if not lost.any() and _text_gain(distances) > MAX_TEXT_GAIN:
-        return f"{_OUT_OF_ORDER}: they seem to run 1, 10, 11, 2. Export the scan again"
     if _step_share(distances) > MAX_STEP_SHARE:
         return f"{_OUT_OF_ORDER}: export the scan again"
+    if not lost.any() and _text_gain(distances) > MAX_TEXT_GAIN:
+        return f"{_OUT_OF_ORDER}: they seem to run 1, 10, 11, 2. Export the scan again"
     # After the order, because a shuffle can put two like B-scans side by side.
     if (frozen := _frozen(maps, fovea, lost)).any():
         return f"{name_bscans(scan, frozen)} repeat one picture: the scan froze, or they are copies"
@@ -134,7 +134,8 @@ def _text_gain(distances: _Distances) -> float:
         undone = min(matrix[order[:-1], order[1:]].mean() for order in orders)
         return float(matrix.diagonal(1).mean() / max(undone, 1e-6))
 
-    if (in_image := gain(distances.image)) < 1.001:
+    in_image = gain(distances.image)
+    if distances.image.diagonal(1).mean() * (in_image - 1) < 0.005:
         return 0.0
     _, median, between = map(gain, distances.thickness_um)
     return float(in_image * gain(distances.inner_image) * np.sqrt(median * between))
@@ -155,15 +156,15 @@ def _step_share(distances: _Distances) -> float:
 
 def _breaks(distances: _Distances, detour: Floats) -> Floats:
     """For each step to the next B-scan, the product of its detours. It is 1 in a smooth sweep."""
-    if detour.max() < 1.15:
+    if not (suspect := detour > 1.15).any():
         return detour
     bscan_um = distances.maps.bscan_um
     mean, *robust = distances.thickness_um
-    inner = _odd_steps(distances.inner_image, 1e-6, bscan_um)[0]
+    inner = _odd_steps(distances.inner_image, _LEAST_STEP, bscan_um)[0]
     # The mean shows a wrong order in sparse B-scans too, but follows every segmentation error.
     thickness = np.maximum(_odd_steps(mean, _LEAST_STEP_UM, bscan_um).min(axis=0) / 1.55, 1)
     healthy = np.minimum(*(_odd_steps(each, _LEAST_STEP_UM / 2, bscan_um)[0] for each in robust))
-    return np.asarray(detour * inner * thickness * np.sqrt(healthy))
+    return np.where(suspect, detour * inner * thickness * np.sqrt(healthy), detour)
 
 
 def _flat_rpe(maps: Maps) -> Surface:
