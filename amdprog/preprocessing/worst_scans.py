@@ -11,7 +11,7 @@ import pandas as pd
 
 from amdprog.params import CropParams
 from amdprog.preprocessing.alignment import TRANSFORM_COLUMNS
-from amdprog.preprocessing.study_data import retina_of
+from amdprog.preprocessing.study_data import unturned_retina_of
 from amdprog.retina.analysis import Retina
 from amdprog.retina.resample import Floats
 from amdprog.runtime.parallel import in_parallel
@@ -155,6 +155,8 @@ def _draw(task: tuple[Row, Row | None], study: Study, draw: Draw) -> Entry:
         registration = None
         if reference is not None:
             transform = np.reshape([visit[name] for name in TRANSFORM_COLUMNS], (2, 3))
-            registration = retina_of(reference, study), transform
-        return replace(entry, panels=draw(retina_of(visit, study), study.params.crop, registration))
+            registration = unturned_retina_of(reference, study), transform
+        return replace(
+            entry, panels=draw(unturned_retina_of(visit, study), study.params.crop, registration)
+        )
     return entry

@@ -78,7 +78,8 @@ def find_brightening(scan: Scan, image: ScaledImage) -> Floats | None:
     if not scan.is_raster:
         return None
     cells, shares = _signal_shares(image)
-    if not (dim := _find_dim(cells)).any():
+    brightness = _brightness(cells)
+    if not (dim := _find_dim(brightness)).any():
         return None
     middle = Fovea(*(np.array(scan.pixels.shape[::2]) - 1) / 2, found=False)
     lost = find_lost(scan, image, middle)
@@ -96,7 +97,9 @@ def find_brightening(scan: Scan, image: ScaledImage) -> Floats | None:
     stretches = ndimage.median_filter(shares, (1, _window(1100, cells.lateral_um)))
     even = stretches.max(axis=1) <= _MAX_UNEVENNESS * np.median(stretches, axis=1)
     plain = gain * noise <= _MAX_NOISE_GAIN * np.maximum(usual_noise, 1)
-    dim &= even & alike & plain & (gain > 0.9) & (gain <= _MAX_GAIN)
+    # Again, because what a blink took makes its neighbours no dimmer.
+    restorable = even & alike & plain & (gain > 0.9) & (gain <= _MAX_GAIN)
+    dim = _find_dim(np.where(restorable, brightness, 1))
     if (dim & lost).any():  # Noise gains contrast too, but no retina.
         tried = brighten(scan, np.where(dim, [gain, offset], [[1], [0]]))
         dim &= ~find_lost(tried, ScaledImage.of(tried), middle)
@@ -111,17 +114,20 @@ def _statistics(bscan: NDArray[np.uint8]) -> list[float]:
     return [greys.mean(), greys.std(), noise, *ranked[places]]
 
 
-def _find_dim(cells: ScaledImage) -> Flags:
-    """Those in which the brightest band and the whole retina are both darker than usual.
+def _brightness(cells: ScaledImage) -> Floats:
+    """Each B-scan's, as a share of the usual: of its brightest band or of its whole retina.
 
-    Disease can darken either one, and only in some of a B-scan.
+    It is the higher, because disease can darken either one.
     """
     retina = np.sort(cells.values, axis=1)[:, -max(round(240 / cells.axial_um), 1) :]
     both = np.percentile([_over_usual(retina[:, -1]), _over_usual(retina.mean(axis=1))], 60, axis=2)
-    level = (both / np.maximum(np.percentile(both, 75, axis=1, keepdims=True), 1e-6)).max(axis=0)
-    seeds = (level < _DIM) | (ndimage.median_filter(level, 5, mode="mirror") < _DIM_RUN)
-    faint = level < _DIM_NEIGHBOUR
-    return np.asarray(ndimage.binary_propagation(seeds & faint, mask=faint))
+    return np.asarray((both / np.percentile(both, 75, axis=1, keepdims=True)).max(axis=0))
+
+
+def _find_dim(brightness: Floats) -> Flags:
+    in_run = ndimage.median_filter(brightness, 5, mode="mirror") < _DIM_RUN
+    faint = brightness < _DIM_NEIGHBOUR
+    return np.asarray(ndimage.binary_propagation((brightness < _DIM) | in_run & faint, mask=faint))
 
 
 def brighten(scan: Scan, brightening: Floats) -> Scan:
