@@ -1,19 +1,20 @@
 """The graders' queue as a table: its columns, its order, and whether it was graded fairly."""
 
-import datetime
 import re
 from collections.abc import Iterable
 
 import pandas as pd
 
+from amdprog.cohort.keys import patient_key
 from amdprog.cohort.problems import Findings, count
 from amdprog.cohort.sheet import FLAGGED_IN_QUEUE, LAST_GRADED
 from amdprog.cohort.splits import shuffled
+from amdprog.runtime.keys import digest
 
 SUGGESTED_DATES = ["last_clear", "first_flagged"]
 GRADED_DATES = [LAST_GRADED, "conversion_date"]
 COLUMNS = ["patient", "eye", *SUGGESTED_DATES, "bscans", "note", *GRADED_DATES, "key"]
-KEY = re.compile(r"scan_(?P<date>\d{4}-\d\d-\d\d)_(?P<hash>[0-9a-f]{12})")
+KEY = re.compile(r"scan_(?P<date>\d{4}-\d\d-\d\d)_[0-9a-f]{10}_[0-9a-f]{6}")
 
 _BY_CHANCE = 0.01
 _MOSTLY_CONVERTED, _ENOUGH_EYES = 0.9, 10
@@ -31,9 +32,12 @@ def in_queue_order(patients: Iterable[str]) -> list[str]:
     return shuffled(set(patients), 0, "queue")
 
 
-def key_of(date: datetime.date, scan_hash: str) -> str:
-    """Names an eye by one of its scans. Unlike the hash of an ID, it cannot be guessed."""
-    return f"scan_{date}_{scan_hash[:12]}"
+def key_of(date: str, scan_hash: str, patient: str) -> str:
+    """Names an eye by one of its scans. Unlike the hash of an ID alone, it cannot be guessed.
+
+    Its last part only tells apart two patients under whom the same scan is filed.
+    """
+    return f"scan_{date}_{scan_hash[:10]}_{digest(scan_hash, patient_key(patient))[:6]}"
 
 
 def check_sample(rows: pd.DataFrame, visits: pd.DataFrame, findings: Findings) -> None:

@@ -31,8 +31,9 @@ def queue(clinic, *rows, name="queue.csv"):
     write(clinic.folder, ",".join(COLUMNS), *rows, name=name)
 
 
-def key(clinic, patient):
-    return key_of(ONE, content_hash(clinic.folder / f"exports/{patient}/OD/{ONE}/v.nrrd"))
+def key(clinic, patient, then_called=None):
+    scan_hash = content_hash(clinic.folder / f"exports/{patient}/OD/{ONE}/v.nrrd")
+    return key_of(ONE, scan_hash, then_called or patient)
 
 
 def courses(clinic):
@@ -64,6 +65,13 @@ def test_only_the_grader_s_dates_are_grades(clinic):
     assert courses(clinic) == expected
     visits = read_visits(clinic.table, TableParams()).drop_duplicates("patient")
     assert list(visits["graded"]) == [True] * 4 + [False] * 3
+
+
+def test_an_unreadable_scan_before_an_eye_s_first_wet_one_is_not_dry(clinic):
+    scan(clinic, "A", "B")
+    queue(clinic, f"A,OD,,{TWO},,,,{TWO},", row("B", "", TWO, flagged=TWO))
+    clinic.index()
+    assert courses(clinic) == {"A": "n--", "B": "in-"}
 
 
 def test_an_untouched_queue_grades_nothing_even_without_its_last_graded(clinic):
@@ -129,13 +137,22 @@ def test_the_key_finds_an_eye_whose_id_is_missing_or_spoilt(clinic):
     spoilt = "7", "", "02-Jan", "1.23457E+15", "Ã–"
     dates = [("2/1/2020", "3/4/2020"), ("4/7/2020", ""), ("", "2/1/2020"), ("3/4/2020", ""), ()]
     rows = [row(s, *d, key=key(clinic, p)) for s, d, p in zip(spoilt, dates, patients, strict=True)]
-    queue(clinic, *rows, row("", key=key_of(ONE, "0" * 64)))
+    queue(clinic, *rows, row("", key=key_of(ONE, "0" * 64, "7")))
     clinic.index()
     assert courses(clinic) == dict(zip(patients, ["in-", "iii", "n--", "ii-", "---"], strict=True))
 
-    queue(clinic, *rows, row("", THREE, key=key_of(ONE, "0" * 64)))
+    queue(clinic, *rows, row("", THREE, key=key_of(ONE, "0" * 64, "7")))
     with pytest.raises(InputError, match="row 7: no scan in this folder fits its key"):
         clinic.index()
+
+
+def test_the_key_tells_copies_of_a_scan_apart_and_outlasts_a_new_id(clinic):
+    clinic.scan(*(f"{patient}/OD/{ONE}" for patient in "AB"))
+    scan(clinic, "C", days=[ONE])
+    keys = key(clinic, "A"), key(clinic, "B"), key(clinic, "C", "old")
+    queue(clinic, row("", key=keys[0]), row("", "", ONE, key=keys[1]), row("", ONE, key=keys[2]))
+    clinic.index()
+    assert courses(clinic) == {"A": "-", "B": "n", "C": "i"}
 
 
 @pytest.mark.parametrize(

@@ -69,8 +69,7 @@ class Look:
 
     def again(self, *, signs: bool = False) -> PreparedScan | None:
         """The whole raster, even if it was refused. None if there is none to look at."""
-        stored = self.segmentation and StoredSegmentation.load(self.segmentation)
-        scan = prepare(self.named, signs=signs, segmentation=stored)
+        scan = prepare(self.named, signs=signs, segmentation=_load(self.segmentation))
         return scan if isinstance(scan, PreparedScan) and scan.retina.scan.is_raster else None
 
 
@@ -130,7 +129,15 @@ class Examiner:
             ]
             dates = [str(visit.date) for visit in eye.visits]
             settings = self.model and self.model.sha256, eye.on_page and repr(self.draw)
-            return digest(code_digest("."), repr(self._crop), *settings, eye.graded, dates, visits)
+            return digest(
+                code_digest("."),
+                repr(self._crop),
+                *settings,
+                eye.patient,
+                eye.graded,
+                dates,
+                visits,
+            )
         return None
 
     def _look(self, visit: Visit, scan_hash: str | None, spare: Path | None) -> Look:
@@ -145,8 +152,7 @@ class Examiner:
             if not self.model:
                 return Look(named, row, segmentation=stored)
 
-        segmentation = stored and StoredSegmentation.load(stored)
-        scan = prepare(named, self._crop, signs=not row, segmentation=segmentation)
+        scan = prepare(named, self._crop, signs=not row, segmentation=_load(stored))
         signs = scan.signs and scan.signs.bscans
         if isinstance(scan, Failure):
             cells = {"neovascular_signs_score": scan.signs and scan.signs.score}
@@ -156,6 +162,12 @@ class Examiner:
             StoredSegmentation.of(scan.retina).save(stored := spare)
         cells = (row or cells_of(scan)) | {"logit": self.model and self.model.logit(scan)}
         return Look(named, cells, signs=signs, segmentation=stored)
+
+
+def _load(file: Path | None) -> StoredSegmentation | None:
+    with suppress(Exception):  # A damaged file only costs the time to segment.
+        return StoredSegmentation.load(file) if file else None
+    return None
 
 
 def _hash(visit: Visit) -> str | None:
@@ -172,7 +184,7 @@ def _suggestion(eye: FollowedEye, looks: list[Look], hashes: list[str | None]) -
     disagreement = _disagreement(eye, looks, dating) if eye.graded else None
     # A scan that can be used is sure to be in the table that `index` makes.
     keys = sorted(
-        (look.fault is not None, key_of(date, name))
+        (look.fault is not None, key_of(str(date), name, eye.patient))
         for look, date, name in zip(looks, dates, hashes, strict=True)
         if name
     )
