@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import pandas as pd
 
@@ -48,10 +49,10 @@ def without_formula_errors(cells: pd.Series, findings: Findings) -> pd.Series:
 
 def parse_column(cells: pd.Series, parse: Callable[[str], object], findings: Findings) -> pd.Series:
     """Parse each cell that is not blank. Blank and refused cells become NaN."""
-    values = []
+    values, value_of = [], cache(lambda cell: math.nan if is_blank(cell) else parse(cell))
     for row, cell in cells.items():
         try:
-            values.append(math.nan if is_blank(cell) else parse(cell))
+            values.append(value_of(cell))
         except ValueError as error:
             findings.problem(row, f"{cells.name} {cell!r} {error}")
             values.append(math.nan)

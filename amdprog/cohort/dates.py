@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import cache
 
 import pandas as pd
 
@@ -38,11 +39,11 @@ def parse_dates(cells: pd.Series, order: str | None, findings: Findings) -> pd.S
     """
     dates: dict[int, date] = {}
     by_spelling: dict[str, dict[int, Readings]] = defaultdict(dict)
+    readings_once = cache(readings_of)
     for row, cell in cells.items():
         if is_blank(cell):
             continue
-        text = _bare(cell)
-        readings = _readings(text)
+        readings = readings_once(cell)
         if not readings:
             blank = "" if cells.name == "date" else ", or leave the cell blank if there is none"
             findings.problem(
@@ -57,7 +58,7 @@ def parse_dates(cells: pd.Series, order: str | None, findings: Findings) -> pd.S
                 "Write it as 2021-03-14.",
             )
         else:
-            by_spelling[re.sub(r"\d", "", text)][row] = readings
+            by_spelling[re.sub(r"\d", "", _bare(cell))][row] = readings
     for group in by_spelling.values():
         dates |= _in_one_order(group, cells, findings)
     return pd.Series(dates, index=cells.index, dtype="datetime64[ns]")
