@@ -44,7 +44,7 @@ class Detector:
             return None
         data = ScanData(scan.crop, asdict(scan.retina.measurements), TableData())
         now, _ = model.curves(data, model.encode(scan.crop), torch.zeros(1, dtype=torch.float64))
-        return float(now[0].logit(1e-6))
+        return float(now[0].logit(1e-15))
 
 
 @cache
