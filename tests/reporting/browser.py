@@ -80,7 +80,7 @@ def print_in_firefox(paths, profile):
     if executable is None:
         pytest.skip("Firefox is not on PATH")
     profile.mkdir()
-    settings = {"marionette.port": 0, "network.dns.disabled": True}
+    settings = {"marionette.port": 0, "network.dns.disabled": True, "network.proxy.type": 0}
     lines = [f'user_pref("{name}", {json.dumps(value)});' for name, value in settings.items()]
     (profile / "user.js").write_text("\n".join(lines))
     port = profile / "MarionetteActivePort"

@@ -25,7 +25,7 @@ from amdprog.retina.prepare import as_horizontal
 from amdprog.runtime.parallel import streamed
 
 # What a browser opens at once, even on a phone. An eye's visits are never parted.
-_PAGE_BYTES, _PAGE_EYES = 40_000_000, 200
+_PAGE_BYTES, _PAGE_EYES = 30_000_000, 200
 _PARTS = ["part-*.html"]
 
 

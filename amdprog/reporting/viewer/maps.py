@@ -60,16 +60,19 @@ def maps_of(retina: Retina, heights_um: Mapping[str, Floats], heat: Floats | Non
     """`heat` is (B-scans, A-scans), as each of the heights is."""
     field, passed = field_of(retina), retina.quality.passed
     front = jpeg(en_face_grey(retina), _MOST_PIXELS)
+    title = (
+        "En face" if retina.scan.order_known else "En face. The file does not say which way is up"
+    )
     low, high = _THICKNESS_UM
 
-    def lesions(title: str, *names: str) -> Map:
+    def lesions(words: str, *names: str) -> Map:
         image = _tinted({name: heights_um[name] for name in names})
         colours = _BLANK, COLOURS[names[0]]
-        empty = not any(heights_um[name].any() for name in names)
-        return Map(title, image, field, colours, ("0", f"{_FULL_COLOUR_UM}"), empty=empty)
+        empty = passed and not any(heights_um[name].any() for name in names)
+        return Map(words, image, field, colours, ("0", f"{_FULL_COLOUR_UM}"), empty=empty)
 
     return [
-        Map("En face", front, field, heat=None if heat is None else heat_png(heat)),
+        Map(title, front, field, heat=None if heat is None else heat_png(heat)),
         Map(
             "Thickness, µm",
             shaded(heights_um["thickness"], _THICKNESS_UM, _THICKNESS_COLOURS),
