@@ -77,9 +77,15 @@ def measure(
     from amdprog.predict.measure import Measured, measure_all
     from amdprog.preprocessing.selection import select_scans
 
-    naming = options.naming(visits, table, spacing, eye) | {"dates": options.parse_list(dates)}
-    naming["fovea"] = options.parse_fovea(fovea)
-    selection = select_scans(scans or (), series=series, layers=layers, ids=ids, **naming)
+    selection = select_scans(
+        scans or (),
+        series=series,
+        layers=layers,
+        dates=options.parse_list(dates),
+        fovea=options.parse_fovea(fovea),
+        ids=ids,
+        **options.naming(visits, table, spacing, eye),
+    )
     if report:
         from amdprog.reporting.review.review import Review
 

@@ -1,4 +1,4 @@
-"""One picture of a scan with its overlays, for every page and figure that shows one.
+"""One still picture of a scan with its overlays. A whole scan goes into a page by `viewer`.
 
 A `Panel` says what to show. It is drawn into a figure by `draw`, and into a page by `embedded` and
 the macro in panels.html.
@@ -98,33 +98,28 @@ class Panel:
         return Embedded(self.title, jpeg(self.pixels), heat, lines, self.width_mm, self.height_mm)
 
 
-def bscan_panel(
-    retina: Retina, bscan: int, label: str = "", *, heat: Floats | None = None
-) -> Panel:
-    """A B-scan under its layers, or else under `heat`, which is on the B-scan's own grid.
+def bscan_panel(retina: Retina, bscan: int, label: str = "") -> Panel:
+    """A B-scan under its layers.
 
     Every B-scan of a scan shows the same rows, so that neighbours can be compared.
     """
     rows, spacing, layers = _rows_shown(retina), retina.scan.spacing, retina.layers
     pixels = retina.scan.pixels[bscan, rows]
     depth, ascans = pixels.shape
-    surfaces = {"ILM": layers.ilm, "RPE": layers.rpe, "BM": layers.bm} if heat is None else {}
+    surfaces = {"ILM": layers.ilm, "RPE": layers.rpe, "BM": layers.bm}
     return Panel(
         pixels,
         f"{label} {number_in_file(retina, bscan)}".strip(),
         ascans * spacing.lateral_um / 1000,
         depth * spacing.axial_um / 1000,
         tuple(_surface(name, at[bscan] - rows.start, depth) for name, at in surfaces.items()),
-        None if heat is None else heat[rows],
     )
 
 
-def en_face_panel(
-    retina: Retina, settings: CropParams, title: str = "", *, heat: Floats | None = None
-) -> Panel:
+def en_face_panel(retina: Retina, settings: CropParams, title: str = "") -> Panel:
     """The outer bands under the vessels' shadows, with the crop's square and the fovea's cross.
 
-    Superior is on top. `heat` is (B-scans, A-scans), in the order of the scan's pixels.
+    Superior is on top.
     """
     pixels = en_face_grey(retina)
     field_mm = pixels.shape * field_pitch_um(retina.scan) / 1000
@@ -134,8 +129,7 @@ def en_face_panel(
         shapes_mm.append(np.array([[0, -1], [0, 1], [0, 0], [-1, 0], [1, 0]]) * _CROSS_MM)
     shapes = ((centre + shape_mm / field_mm).T for shape_mm in shapes_mm)
     lines = tuple(Line("crop", right, 1 - up) for up, right in shapes)
-    flipped = None if heat is None else heat[::-1]
-    return Panel(pixels[::-1], title, field_mm[1], field_mm[0], lines, flipped)
+    return Panel(pixels[::-1], title, field_mm[1], field_mm[0], lines)
 
 
 def en_face_grey(retina: Retina) -> Floats:

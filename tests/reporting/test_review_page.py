@@ -61,8 +61,8 @@ def test_a_table_joins_failed_and_foreign_scans_which_are_shown_but_not_compared
         name: visit(n, 0, date=None, eye="OD") for name, n in zip("abc", (1, 1, 2), strict=True)
     }
     scans["a"] = replace(scans["a"], pixels=0 * scans["a"].pixels)
-    rows = [f"MRN7,OD,202{n}-01-01,Jane Doe/{name}.nrrd" for n, name in enumerate("abcd")]
-    Path("visits.csv").write_text("\n".join(["patient,eye,date,scan", *rows]))
+    rows = [f"MRN7,OD,202{n}-01-01,Jane Doe/{name}.nrrd,see MRN8" for n, name in enumerate("abcd")]
+    Path("visits.csv").write_text("\n".join(["patient,eye,date,scan,diagnosis", *rows]))
     page, _ = report(scans, "--visits", "visits.csv")
     _, blank, sound, foreign = page.split('<div class="visit"')
     assert "Failed the quality check" in blank
@@ -71,6 +71,7 @@ def test_a_table_joins_failed_and_foreign_scans_which_are_shown_but_not_compared
     assert "Not aligned" not in sound
     assert "Change since" not in page
     assert "Row 5" in page.partition('id="refused"')[2]
+    assert "have a remark on this row" in page
     assert not re.search("MRN|nrrd", page)
 
 
@@ -102,6 +103,13 @@ def test_each_of_a_folders_unrelated_bscans_gets_a_row(report, amdprog):
     assert "Mean thickness" in printed
     assert "not a volume" not in printed
     assert "only two numbers" in amdprog("measure", "Jane Doe", "--spacing", "10,44,250").err
+
+
+def test_a_scan_that_cannot_be_drawn_keeps_its_numbers(report, monkeypatch):
+    monkeypatch.setattr(review.View, "of", None)
+    page, (item,) = report({"a": visit(1, 0)})
+    assert "Not shown: 1 scan" in page
+    assert item["measurements"]["thickness_centre_um"] > 200
 
 
 def test_risk_without_a_model_points_to_measure(amdprog):

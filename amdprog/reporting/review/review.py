@@ -12,7 +12,7 @@ from amdprog.predict.measure import Measured, measured, with_row
 from amdprog.predict.results import Refusal
 from amdprog.predict.same_eye import EyeView
 from amdprog.preprocessing.named_scan import NamedScan
-from amdprog.preprocessing.prepare import Failure, prepare
+from amdprog.preprocessing.prepare import Failure, PreparedScan, prepare
 from amdprog.progress import progress
 from amdprog.reporting.album import Album, Label, address
 from amdprog.reporting.pages import write_html
@@ -92,17 +92,20 @@ class Review(Album):
 
     def measure(self, cluster: str | None = None) -> list[Measured | Refusal]:
         scans, results = self.selection.scans, list[Measured | Refusal]()
-        for index, seen in enumerate(streamed(_look_at, scans, "Measuring scans", cluster)):
-            named = scans[index]
-            label = self.label(named.name, named.row and named.row.number, index + 1)
+        for result, seen in streamed(_look_at, scans, "Measuring scans", cluster):
+            named = scans[len(results)]
+            label = self.label(
+                named.name, named.row.number if named.row else None, len(results) + 1
+            )
+            results.append(
+                result := with_row(result, named) if isinstance(result, Measured) else result
+            )
             if isinstance(seen, Refusal):
                 self._refusals.append((label, seen))
-                results.append(seen)
-                continue
-            results.append(result := with_row(seen.result, named))
-            offset = self.put_aside((seen.view, seen.front))
-            self._visits.append(Visit(label, result, seen.scanner, offset, seen.view.size))
-            self._eye_views.append(None if self.from_table else seen.eye_view)
+            elif isinstance(result, Measured):
+                offset = self.put_aside((seen.view, seen.front))
+                self._visits.append(Visit(label, result, seen.scanner, offset, seen.view.size))
+                self._eye_views.append(None if self.from_table else seen.eye_view)
         return results
 
     @staticmethod
@@ -129,9 +132,9 @@ class Review(Album):
         if split or folder.is_dir():
             with outputs.folder(folder, stale=_PARTS) as scratch:
                 for index in progress(range(len(parts) * split), "Writing pages", len(parts)):
-                    eyes = parts[index]
-                    links = {"part": index + 1, "home": address(path, folder)}
-                    write(scratch / files[index], eyes=eyes, shown=map(self._shown, eyes), **links)
+                    eyes, home = parts[index], address(path, folder)
+                    shown = map(self._shown, eyes)
+                    write(scratch / files[index], eyes=eyes, shown=shown, part=index + 1, home=home)
         pages = {
             eye.number: address(folder / file, path.parent) if split else ""
             for file, eyes in zip(files, parts, strict=True)
@@ -183,24 +186,26 @@ class Review(Album):
 class _Seen:
     """`front` is None unless the scan is sound enough to be compared with another."""
 
-    result: Measured
     scanner: str | None
     view: View
     front: EnFace | None
     eye_view: EyeView | None
 
 
-def _look_at(named: NamedScan) -> _Seen | Refusal:
+def _look_at(named: NamedScan) -> tuple[Measured | Refusal, _Seen | Refusal]:
+    """The result, and its pictures or why it has none."""
     prepared = prepare(named, signs=True)
-    result = measured(prepared)
-    if isinstance(result, Refusal):
-        return result
-    assert not isinstance(prepared, Failure)
+    if isinstance(result := measured(prepared), Refusal):
+        return result, result
+    assert isinstance(prepared, PreparedScan)
     retina, scan = prepared.retina, prepared.retina.scan
-    front = en_face(as_horizontal(retina)) if scan.is_raster else None
-    eye_view = front and scan.date and EyeView(scan.patient_id, scan.eye, scan.date, front)
-    view = View.of(retina, prepared.signs)
-    return _Seen(result, scan.scanner, view, front if retina.quality.passed else None, eye_view)
+    try:
+        view = View.of(retina, prepared.signs)
+        front = en_face(as_horizontal(retina)) if scan.is_raster else None
+    except Exception as error:  # A scan that cannot be drawn keeps its numbers.
+        return result, Refusal.of(Failure.of(named, error, prepared.signs))
+    eye_view = EyeView(scan.patient_id, scan.eye, scan.date, front) if front and scan.date else None
+    return result, _Seen(scan.scanner, view, front if retina.quality.passed else None, eye_view)
 
 
 def _parts(eyes: Sequence[Eye]) -> Iterator[list[Eye]]:

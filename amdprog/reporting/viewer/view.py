@@ -1,7 +1,7 @@
 """A scan as a page holds it: its B-scans under their outlines, and its maps."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -72,7 +72,7 @@ class View:
     heights_um: Mapping[str, Floats]
     fovea_found: bool
     sides: str
-    placement: Floats = field(default_factory=lambda: np.eye(3))
+    placement: Floats
 
     @classmethod
     def of(
@@ -127,6 +127,7 @@ class View:
             {name: height.astype(np.float16) for name, height in heights_um.items()},
             retina.fovea.found,
             _SIDES[scan.eye if retina.measurements.thickness_inner_nasal_um else None],
+            np.eye(3),
         )
 
     @property
