@@ -268,12 +268,18 @@ def _parts(
 
 
 def with_more_training(fold: Fold, visits: pd.DataFrame, settings: SplitParams) -> Fold:
-    """Let the graded patients with a pretraining role train too, but none of the tested group."""
-    joins = visits["graded"] & (visits["role"] != "ttc")
-    if settings.by != "patient":
-        groups = group_of_patient(visits, settings.by)
-        joins &= groups.notna() & ~groups.isin(groups[visits["patient"].isin(fold.test)])
+    """Let the graded patients with a pretraining role train too."""
+    joins = visits["graded"] & may_train(fold, visits, settings)
     return replace(fold, train=fold.train | set(visits.loc[joins, "patient"]))
+
+
+def may_train(fold: Fold, visits: pd.DataFrame, settings: SplitParams) -> pd.Series:
+    """The visits outside the folds that this one may learn from: none of the group that it tests."""
+    outside = visits["role"] != "ttc"
+    if settings.by == "patient":
+        return outside
+    groups = group_of_patient(visits, settings.by)
+    return outside & groups.notna() & ~groups.isin(groups[visits["patient"].isin(fold.test)])
 
 
 def with_less_training(fold: Fold, ttc_visits: pd.DataFrame, share: float, seed: int) -> Fold:

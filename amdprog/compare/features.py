@@ -27,6 +27,7 @@ _TAKEN = (
     "oracle",
     "measurements",
     "untrained",
+    "graded",
     "scan",
     "auc",
     "detection",

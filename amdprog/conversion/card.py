@@ -65,6 +65,37 @@ class Detection(Section):
         )
 
 
+class ModelLabelled(Section):
+    """The ungraded eyes that also trained the forecast, with dates that the folds gave them.
+
+    Attributes:
+        weight: Their share of the forecast's weights, as a mean over folds and inputs.
+        performance, performance_without: On graded test eyes, with them and without them.
+        tested, agreed: Graded test eyes that were dated in the same way, and those of them that got
+            the graded visit, or rightly none. The last two count only the eyes that converted.
+    """
+
+    eyes: int
+    conversions: int
+    weight: float
+    performance: Performance
+    performance_without: Performance
+    tested: int
+    agreed: int
+    tested_conversions: int
+    agreed_conversions: int
+
+    def describe(self) -> str:
+        return (
+            f"{self.eyes:,} ungraded eyes were model-labelled, {self.conversions:,} of them as "
+            f"converting, and gave {self.weight:.0%} of the forecast's weights. The 12-month AUC on "
+            f"graded test eyes was {self.performance.describe()} with them, and "
+            f"{self.performance_without.describe()} without. The dating agreed with the grades in "
+            f"{self.agreed:,} of {self.tested:,} test eyes, and found the graded visit in "
+            f"{self.agreed_conversions:,} of the {self.tested_conversions:,} that converted."
+        )
+
+
 class Card(Architecture):
     """The defaults describe a file of format 2.
 
@@ -101,6 +132,7 @@ class Card(Architecture):
     average_forecast: float | None = None
     detection_learnt: bool
     detection: Detection | None = None
+    model_labelled: ModelLabelled | None = None
     provenance: Provenance
     recalibrated_on_eyes: int | None = None
 

@@ -1,11 +1,12 @@
 """Cross-validation: fit a model on each fold, and predict the scans that the fold tests."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -19,14 +20,15 @@ from amdprog.conversion.features import FeatureBank, encode_views
 from amdprog.conversion.folds import SplitCohort
 from amdprog.conversion.head_training import Folders, calibrate_head, fit_end_to_end, fit_head
 from amdprog.conversion.heads import HEADS
-from amdprog.conversion.heads.head import Head, HeadKind, Scoring
+from amdprog.conversion.heads.head import Head, Scoring
 from amdprog.conversion.heads.survival import SURVIVAL, SurvivalHead
 from amdprog.conversion.inputs import from_table
 from amdprog.conversion.inputs.vectors import InputVectors
-from amdprog.conversion.likelihood import FoldLabels
+from amdprog.conversion.likelihood import FoldLabels, Labels
 from amdprog.conversion.regression import SurvivalRegression, fit_regression
 from amdprog.conversion.stacking import EncoderLogits, InputFits, Stack, fit_inputs
-from amdprog.params import InputName
+from amdprog.conversion.teaching import Sample, teach
+from amdprog.params import InputName, Params
 from amdprog.pretraining.pretrained import Architecture
 from amdprog.progress import progress
 from amdprog.training.storage import Checkpoint, State
@@ -42,6 +44,7 @@ class Heads:
         encoders: One that the folds share, or one for each.
         logits: Each fold's, if the head is a regression.
         curves: Each fold's training curve.
+        bank: The features of a frozen encoder that the folds share.
     """
 
     encoders: list[nn.Module]
@@ -49,6 +52,10 @@ class Heads:
     logits: list[EncoderLogits]
     predictions: pd.DataFrame
     curves: pd.DataFrame
+    bank: FeatureBank | None
+
+    def encoder_of(self, position: int) -> nn.Module:
+        return self.encoders[position if len(self.encoders) > 1 else 0]
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,18 @@ class Stacks:
         spreads = torch.stack([*map(InputFits.forecast_spreads, self.fits, self.stacks)])
         shares = F.normalize(spreads.mean(dim=0), p=1, dim=0)
         return dict(zip(self.sizes, shares.tolist(), strict=True))
+
+    def taught(
+        self, heads: Heads, dated: Sequence[Labels | None], vectors: Mapping[InputName, Tensor]
+    ) -> Self:
+        """After each fold's `dated` scans, which have these `vectors` and have taught `heads`."""
+        each = zip(self.fits, heads.logits, dated, strict=True)
+        own, settings = self.vectors.plain, self.cohort.params.ttc
+        fits = [
+            fit.taught(own, encoder, labels, vectors, settings) if labels else fit
+            for fit, encoder, labels in progress(each, "Learning from the archive", len(dated))
+        ]
+        return replace(self, fits=fits, stacks=[fit.stack() for fit in fits])
 
     @torch.no_grad()
     def predictions(self, given: Collection[str] | None = None) -> pd.DataFrame:
@@ -113,14 +132,31 @@ class Stacks:
         return table
 
 
+@dataclass(frozen=True)
+class Fitted:
+    """All folds of a model, and of its baseline on an `untrained` encoder."""
+
+    heads: Heads
+    untrained: Heads | None
+    stacks: Stacks | None
+
+    def predictions(self) -> pd.DataFrame:
+        return self.stacks.predictions() if self.stacks else self.heads.predictions
+
+
 def cross_validate_regression(
-    cohort: SplitCohort, vectors: Tensor
+    cohort: SplitCohort, vectors: Tensor, dated: Sequence[Sample | None] = ()
 ) -> tuple[Regressions, pd.DataFrame]:
-    """Each fold's survival regression on `vectors` (scans, size), and their predictions."""
-    fitted = []
-    for fold in cohort.labels:
-        regression = SurvivalRegression(vectors.shape[1])
-        fit_regression(regression, vectors[None, fold.train.rows], fold.train, cohort.params.ttc)
+    """Each fold's survival regression on `vectors` (scans, size), and their predictions.
+
+    `dated` has each fold's model-labelled scans.
+    """
+    fitted, settings = [], cohort.params.ttc
+    for fold, more in zip_longest(cohort.labels, dated):
+        regression, own = SurvivalRegression(vectors.shape[1]), vectors[fold.train.rows]
+        out_of_fold = fit_regression(regression, own[None], fold.train, settings)
+        if more:
+            teach(regression, out_of_fold, Sample(fold.train, own), more, settings)
         fitted.append(calibrate_regression(regression, vectors, fold.validation))
     return fitted, predict(cohort, fitted, [vectors] * len(fitted))
 
@@ -169,21 +205,23 @@ def cross_validate_head(
         encoders,
         forecasters,
         [EncoderLogits(**state["logits"]) for state in states if "logits" in state],
-        _predictions(cohort, kind, forecasters, [state["p"] for state in states]),
+        predictions_table(cohort, forecasters, [state["p"] for state in states]),
         pd.DataFrame(curves, columns=["fold", "step", "loss", "validation_auc"]),
+        bank if frozen else None,
     )
 
 
 def encode_cohort(
-    cohort: SplitCohort, encoders: Sequence[nn.Module], file: Path, *, augmented: bool = True
+    cohort: SplitCohort, encoders: Sequence[nn.Module], file: Path
 ) -> list[FeatureBank]:
-    params = cohort.params
-    views, count = (
-        Architecture.of(params).views(params.augment),
-        params.ttc.views if augmented else 1,
-    )
-    crops = list(cohort.scans["crop"])
-    return encode_views(encoders, crops, views, count=count, seed=params.seed, file=file)
+    return encode_scans(cohort.scans, cohort.params, encoders, file, views=cohort.params.ttc.views)
+
+
+def encode_scans(
+    scans: pd.DataFrame, params: Params, encoders: Sequence[nn.Module], file: Path, *, views: int
+) -> list[FeatureBank]:
+    crops, drawn = list(scans["crop"]), Architecture.of(params).views(params.augment)
+    return encode_views(encoders, crops, drawn, count=views, seed=params.seed, file=file)
 
 
 def _fit_fold(
@@ -202,7 +240,9 @@ def _fit_fold(
     else:
         crops = list(cohort.scans["crop"])
         encoder, fitted = fit_end_to_end(start, bank, crops, fold, params, folders)
-        (bank,) = encode_cohort(cohort, [encoder], folders.scratch / "trained", augmented=False)
+        (bank,) = encode_scans(
+            cohort.scans, params, [encoder], folders.scratch / "trained", views=1
+        )
         state["encoder"] = encoder.state_dict()
     if isinstance(head := fitted.head, SurvivalHead):
         logits = bank.map(head.logits, cohort.scans.index.to_numpy())
@@ -215,7 +255,7 @@ def _fit_fold(
     forecaster = calibrate_head(head, bank, fold, params)
     return state | {
         "forecaster": forecaster.state_dict(),
-        "p": bank.predict(forecaster, cohort.test_rows[fold.number - 1], _months(cohort)),
+        "p": bank.predict(forecaster, cohort.test_rows[fold.number - 1], cohort.months),
         "curve": [
             (fold.number, epoch.step, epoch.train["loss"], epoch.validation["score"])
             for epoch in fitted.history
@@ -227,12 +267,12 @@ def _fit_fold(
 def predict(cohort: SplitCohort, models: Regressions, inputs: Sequence[Tensor]) -> pd.DataFrame:
     """Out-of-fold predictions, from each fold's regression and its input for all scans."""
     each = zip(models, inputs, cohort.test_rows, strict=True)
-    curves = [model(vectors[rows], _months(cohort)) for model, vectors, rows in each]
-    return _predictions(cohort, SURVIVAL, models, curves)
+    curves = [model(vectors[rows], cohort.months) for model, vectors, rows in each]
+    return predictions_table(cohort, models, curves)
 
 
-def _predictions(
-    cohort: SplitCohort, kind: HeadKind, models: Sequence[Forecaster[Any]], curves: list[Tensor]
+def predictions_table(
+    cohort: SplitCohort, models: Sequence[Forecaster[Any]], curves: list[Tensor]
 ) -> pd.DataFrame:
     """The table of predictions, from each fold's curves for its test scans.
 
@@ -241,6 +281,7 @@ def _predictions(
     """
     params, tables = cohort.params, []
     for fold, rows, model, p in zip(cohort.labels, cohort.test_rows, models, curves, strict=True):
+        kind = HEADS[params.ttc.head] if isinstance(model.head, Head) else SURVIVAL
         flag_from = float(model.converted_threshold) if cohort.learns_detection else None
         scoring = Scoring(kind, kind.cuts(params.groups), flag_from, params.outcome.months)
         table = cohort.scans.loc[rows, KEYS].assign(
@@ -248,7 +289,3 @@ def _predictions(
         )
         tables.append(table.assign(threshold=float(model.threshold), trained_on=cohort.trained_on))
     return pd.concat(tables).sort_index()
-
-
-def _months(cohort: SplitCohort) -> Tensor:
-    return torch.tensor(cohort.params.outcome.months, dtype=torch.float64)

@@ -30,6 +30,7 @@ def describe_model(
         "whole_bscans": card.pooling is not None,
         "likelihood": card.head.likelihood,
         "reused_encoder": card.origin is not None,
+        "model_labelled_text": card.model_labelled and card.model_labelled.describe(),
         "eyes_are": eyes_are(card),
         "training_text": _training(card, params),
         "head_text": card.head.sentence(card, card.ttc) + _combining(card),
@@ -53,6 +54,7 @@ def card_facts(card: Card) -> dict[str, str]:
         "Network": f"{card.ttc.head} head, {card.ttc.encoder} encoder, {card.folds} folds",
         "Trained on": f"{count(card.scans, 'scan')} of {card.eyes:,} {eyes_are(card)} eyes, of "
         f"{count(card.patients, 'patient')}, by amdprog {card.amdprog_version}",
+        "Ungraded eyes": card.model_labelled.describe() if card.model_labelled else "",
         "Encoder": _origin(card.origin) if card.origin else "",
         "Scanners": scanners or "not known",
         "Recalibrated on": count(others, "other eye") if others else "",

@@ -12,10 +12,12 @@ import pandas as pd
 from scipy.special import expit, logit
 from torch import nn
 
+from amdprog.conversion.archive import EYE, Archive, Taught, agreement
 from amdprog.conversion.baselines import baseline_vectors
-from amdprog.conversion.card import Card, Detection, PartialPerformance, Performance
+from amdprog.conversion.card import Card, Detection, ModelLabelled, PartialPerformance, Performance
 from amdprog.conversion.covariates import table_data_of
 from amdprog.conversion.cross_validation import (
+    Fitted,
     Heads,
     Stacks,
     cross_validate_head,
@@ -53,6 +55,7 @@ class Trained:
     """
     Attributes:
         predictions: Out of fold, of the "model", of each baseline, and by choice of "inputs".
+            Beside them is how each fold "dated" the ungraded eyes.
         curves: Each fold's training curve.
         examples: Crops with their `heat_map`, as arrays by name.
         shares: Of each input in the forecast.
@@ -67,24 +70,57 @@ class Trained:
 
 def fit_model(cohort: SplitCohort, pretrained: Pretrained, work: Path, curves: Path) -> Trained:
     """Checkpoints go into the folder `work`, and live curves into `curves`."""
-    params = cohort.params
-    baselines, by_measurements = cross_validate_regression(cohort, baseline_vectors(cohort.scans))
-    heads, untrained = _fit_heads(cohort, pretrained, Folders.of(work, curves))
-    predictions = {"model": heads.predictions, "measurements": by_measurements}
-    if heads.logits and {*params.ttc.inputs} != {"encoder"}:
-        vectors = InputVectors.of(cohort.scans, cohort.pretraining_scans, params)
-        fitted = cross_validate_stack(cohort, vectors, heads.logits)
-        predictions |= {"model": fitted.predictions(), "inputs": fitted.compare_inputs()}
-        card, stacks, shares = _card_of_stacks(cohort, fitted), fitted.stacks, fitted.shares
-    else:
-        card, stacks, shares = _card(cohort, heads.predictions), [], {}
-    model = Model(card, heads.encoders, heads.forecasters, stacks, baselines)
+    folders, stacks = Folders.of(work, curves), None
+    heads, untrained = _fit_heads(cohort, pretrained, folders)
+    if heads.logits and {*cohort.params.ttc.inputs} != {"encoder"}:
+        vectors = InputVectors.of(cohort.scans, cohort.pretraining_scans, cohort.params)
+        stacks = cross_validate_stack(cohort, vectors, heads.logits)
+    fitted = Fitted(heads, untrained, stacks)
+    if cohort.ungraded["crop"].isna().all():
+        return _trained(cohort, fitted)
+    archive = Archive.of(cohort, fitted, folders.scratch / "archive")
+    return _trained(cohort, fitted, archive.taught(fitted, archive.date(fitted)))
+
+
+def _trained(cohort: SplitCohort, graded: Fitted, taught: Taught | None = None) -> Trained:
+    fitted = taught.fitted if taught else graded
+    heads, untrained, stacks = fitted.heads, fitted.untrained, fitted.stacks
+    baselines, by_measurements = cross_validate_regression(
+        cohort, baseline_vectors(cohort.scans), taught.measurements if taught else ()
+    )
+    predictions = {"model": fitted.predictions(), "measurements": by_measurements}
+    card = _card_of_stacks(cohort, stacks) if stacks else _card(cohort, heads.predictions)
+    if stacks:
+        predictions["inputs"] = stacks.compare_inputs()
+    if taught:
+        predictions |= {"graded": graded.predictions(), "dated": taught.eyes}
+        labelled = _model_labelled(cohort, taught, predictions["graded"])
+        card = card.model_copy(update={"model_labelled": labelled})
+    model = Model(
+        card, heads.encoders, heads.forecasters, stacks.stacks if stacks else [], baselines
+    )
     if untrained:
         predictions["untrained"] = untrained.predictions
         encoder = deepcopy(untrained.encoders[0])
         model.untrained_baseline = UntrainedBaseline(encoder, untrained.forecasters)
     examples = _examples(model.cpu().eval(), cohort, predictions["model"])
-    return Trained(model, predictions, heads.curves, examples, shares)
+    return Trained(model, predictions, heads.curves, examples, stacks.shares if stacks else {})
+
+
+def _model_labelled(cohort: SplitCohort, taught: Taught, graded: pd.DataFrame) -> ModelLabelled:
+    used = taught.eyes[taught.eyes["trains"]].drop_duplicates(EYE)
+    tested = agreement(cohort, graded)
+    return ModelLabelled(
+        eyes=len(used),
+        conversions=used["first_converted"].count(),
+        weight=taught.weight,
+        performance=_performance(cohort, taught.fitted.predictions()),
+        performance_without=_performance(cohort, graded),
+        tested=len(tested),
+        agreed=tested["agrees"].sum(),
+        tested_conversions=tested["converts"].sum(),
+        agreed_conversions=(tested["agrees"] & tested["converts"]).sum(),
+    )
 
 
 def _fit_heads(

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from amdprog.cohort.outcomes import shows_conversion
 from amdprog.cohort.splits import (
@@ -28,6 +29,8 @@ from amdprog.pretraining.pretrained import Origin, Pretrained
 from amdprog.retina.crop import Crop
 from amdprog.study import PREDICTIONS, PRETRAINED, Study
 from amdprog.tables import read_table
+
+_DATABLE = "survival", "nAMD"
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,23 @@ class SplitCohort:
     def test_rows(self) -> list[NDArray[np.intp]]:
         """The positions in `scans` that each fold is tested on."""
         return [np.flatnonzero(self.scans["patient"].isin(fold.test)) for fold in self.folds]
+
+    @property
+    def months(self) -> Tensor:
+        """The times of a table of predictions."""
+        return torch.tensor(self.params.outcome.months, dtype=torch.float64)
+
+    @cached_property
+    def ungraded(self) -> pd.DataFrame:
+        """The visits of the eyes that a model may date, to learn from them.
+
+        Only conversion to nAMD can be dated, and only the survival head can weigh such dates.
+        """
+        visits, params = self.visits, self.params
+        wanted = params.ttc.ungraded and (params.ttc.head, params.outcome.event) == _DATABLE
+        has_grade = visits["graded"] | visits["diagnosis"].notna()
+        seen = has_grade.groupby([visits["patient"], visits["eye"]]).transform("any")
+        return visits[wanted & ~seen & (visits["role"] != "ttc")]
 
     @property
     def pretraining_scans(self) -> pd.DataFrame:

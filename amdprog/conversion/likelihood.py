@@ -31,6 +31,7 @@ class Labels:
     Attributes:
         rows: Positions in the table of all scans.
         outcomes: (scans, `HORIZONS`).
+        conversions: How many of the `eyes` convert.
         inner_folds: Each scan's fold in a cross-validation among these patients.
     """
 
@@ -39,6 +40,7 @@ class Labels:
     t_plus: Tensor
     outcomes: NDArray[np.float64]
     eyes: int
+    conversions: int
     inner_folds: NDArray[np.intp]
 
     @classmethod
@@ -53,6 +55,7 @@ class Labels:
             torch.tensor(part["t_plus"].to_numpy(float)),
             np.column_stack([outcome_at(part, months) for months in HORIZONS_MONTHS]),
             part.groupby(["patient", "eye"]).ngroups,
+            part[np.isfinite(part["t_plus"])].groupby(["patient", "eye"]).ngroups,
             _inner_folds(part),
         )
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +27,7 @@ _WEIGHT_PRIOR = 0.5
 _SHARE_PRIOR, _SHARE_COST = 0.25, 3.0
 # Of the factor that then calibrates their weighted mean, and should be near 1.
 _SCALE_PRIOR = 2.0
+_FIXED = 1e-4
 _MIXTURES = np.linspace(0, 1, 21)[1:-1]
 
 
@@ -114,17 +117,21 @@ def fit_in_blocks(
     blocks: Sequence[int],
     train: Labels,
     settings: TtcParams,
+    *,
+    detects: bool = True,
+    rising: bool = False,
 ) -> Tensor:
     """As `fit_regression`, for a vector whose `blocks` of these lengths are fitted apart.
 
     Under one prior, a long block that tells little would drown a short one that tells much.
     The last block is the one that is expected to tell.
     """
+    fit = partial(fit_regression, train=train, settings=settings, detects=detects, rising=rising)
     if len(blocks) == 1:
-        return fit_regression(regression, vectors, train, settings)
+        return fit(regression, vectors)
     parts, expected = [*map(SurvivalRegression, blocks)], [0] * (len(blocks) - 1) + [1]
     each = zip(parts, torch.split(vectors, [*blocks], dim=2), strict=True)
-    logits = torch.cat([fit_regression(part, x, train, settings) for part, x in each], dim=1)
+    logits = torch.cat([fit(part, x) for part, x in each], dim=1)
     joined = fit_on_logits(logits, train, torch.ones(len(parts), 2, dtype=torch.bool), expected)
     regression.mean = torch.cat([part.mean for part in parts])
     regression.scale = torch.cat([part.scale for part in parts])
@@ -135,9 +142,22 @@ def fit_in_blocks(
     return joined.logits(logits)
 
 
+@dataclass(frozen=True)
+class DatedLogits:
+    """Model-labelled scans' out-of-fold logits, and how far each input has learnt from them."""
+
+    labels: Labels
+    logits: Tensor
+    shares: Floats
+
+
 @torch.no_grad()
 def fit_on_logits(
-    logits: Tensor, train: Labels, used: Tensor, expected: Sequence[float]
+    logits: Tensor,
+    train: Labels,
+    used: Tensor,
+    expected: Sequence[float],
+    dated: DatedLogits | None = None,
 ) -> SurvivalRegression:
     """A regression on several regressions' out-of-fold logits, (training scans, inputs × 2).
 
@@ -147,6 +167,7 @@ def fit_on_logits(
         used: (inputs, 2). Which inputs may enter detection, and which the forecast.
         expected: Each input's weight in the forecast, before any outcome is seen. If none that is
             used has the full weight of 1, each is expected to have at least an equal share of it.
+        dated: The weights that suit these scans move what is expected, and narrow it.
     """
     regression = SurvivalRegression(logits.shape[1])
     regression.mean = logits.mean(dim=0)
@@ -155,17 +176,34 @@ def fit_on_logits(
     detecting, forecasting = (np.flatnonzero(part) for part in used.T.numpy())
     prior = np.array(expected, float)[forecasting]
     prior = prior if (prior >= 1).any() else np.maximum(prior, 1 / len(prior))
+    spread = np.full(len(prior), _WEIGHT_PRIOR)
+    if dated:
+        theirs = (dated.logits - dated.logits.mean(dim=0)).double().numpy()[None]
+        target, shares = _targets(dated.labels)[1], dated.shares[forecasting]
+        found = fit_line(theirs[..., 2 * forecasting + 1], target, spread, cost=0, expected=prior)
+        prior, spread = prior + shares * (found.weight - prior), spread * np.sqrt(1 - shares + TINY)
     lines = (
         _weighted_mean(centred[..., 2 * detecting], detection),
-        fit_line(
-            centred[..., 2 * forecasting + 1], forecast, _WEIGHT_PRIOR, cost=0, expected=prior
-        ),
+        fit_line(centred[..., 2 * forecasting + 1], forecast, spread, cost=0, expected=prior),
     )
     for part, (line, inputs) in enumerate(zip(lines, (detecting, forecasting), strict=True)):
         regression.weight[part, 2 * inputs + part] = torch.tensor(line.weight, dtype=torch.float32)
         regression.bias[part] = line.bias
     regression.log_slope.fill_(math.log(line.slope))
     return regression
+
+
+class Offsets(NamedTuple):
+    bias: float
+    slope: float
+    log_likelihood: float
+
+
+def fit_offsets(logits: Tensor, labels: Labels) -> Offsets:
+    """The intercept and the slope in log time that suit a forecast's logits as they are."""
+    x, target = logits.double().numpy()[None], _targets(labels)[1]
+    line = fit_line(x[..., None], target, _FIXED, expected=np.ones(1))
+    return Offsets(line.bias, line.slope, target.log_likelihood(x + line.bias, line.slope)[0])
 
 
 def _weighted_mean(logits: Floats, target: Target) -> Line:

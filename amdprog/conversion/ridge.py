@@ -83,7 +83,7 @@ class Line:
 def fit_line(
     x: Floats,
     target: Target,
-    prior: float,
+    prior: float | Floats,
     start: Line | None = None,
     cost: float | None = None,
     expected: Floats | None = None,

@@ -1,16 +1,25 @@
 """Several inputs as one model: a regression for each, and another on their logits (stacking)."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import cast
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from amdprog.conversion.calibration import Forecaster, calibrate_regression
 from amdprog.conversion.inputs import INPUTS, from_table
-from amdprog.conversion.likelihood import FoldLabels
-from amdprog.conversion.regression import SurvivalRegression, fit_on_logits, fit_regression, mix
+from amdprog.conversion.likelihood import FoldLabels, Labels
+from amdprog.conversion.regression import (
+    DatedLogits,
+    SurvivalRegression,
+    fit_on_logits,
+    fit_regression,
+    mix,
+)
+from amdprog.conversion.teaching import Lesson, Sample, teach
 from amdprog.params import InputName, TtcParams
 
 Sizes = Mapping[InputName, int]
@@ -58,12 +67,14 @@ class EncoderLogits:
             After end-to-end training they cannot, since the encoder has learnt from them all.
         log_slope: Of the head's curve in log time.
         expected_weight: As for an `Input`.
+        lesson: What model-labelled eyes taught the head, if they did.
     """
 
     values: Tensor
     out_of_fold: bool
     log_slope: float
     expected_weight: float = 0.0
+    lesson: Lesson | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,42 @@ class InputFits:
     regressions: dict[InputName, SurvivalRegression]
     encoder: EncoderLogits
     logits: Tensor
+    dated: DatedLogits | None = None
+
+    @torch.no_grad()
+    def taught(
+        self,
+        vectors: Mapping[InputName, Tensor],
+        encoder: EncoderLogits,
+        dated: Labels,
+        dated_vectors: Mapping[InputName, Tensor],
+        settings: TtcParams,
+    ) -> Self:
+        """After model-labelled eyes have taught each input. They have taught `encoder` already."""
+        train, regressions = self.fold.train, deepcopy(self.regressions)
+        logits = dict(zip(self.sizes, self.logits.split(2, dim=1), strict=True))
+        untaught = Lesson(encoder.values[train.rows], torch.zeros(len(dated.rows), 2), 0.0)
+        lessons: dict[InputName, Lesson] = {"encoder": encoder.lesson or untaught}
+        for name, regression in regressions.items():
+            lessons[name] = teach(
+                regression,
+                logits[name][train.rows],
+                Sample(train, vectors[name][train.rows]),
+                Sample(dated, dated_vectors[name][dated.rows]),
+                settings,
+                rising=INPUTS[name].rising,
+            )
+            logits[name] = regression.logits(vectors[name])
+            logits[name][train.rows] = lessons[name].out_of_fold
+        logits["encoder"], in_order = encoder.values, [lessons[name] for name in self.sizes]
+        theirs = torch.cat([lesson.dated_logits for lesson in in_order], dim=1)
+        return replace(
+            self,
+            regressions=regressions,
+            encoder=encoder,
+            logits=torch.cat([logits[name] for name in self.sizes], dim=1),
+            dated=DatedLogits(dated, theirs, np.array([lesson.share for lesson in in_order])),
+        )
 
     def stack(self) -> Stack:
         stack = Stack(self.sizes)
@@ -113,8 +160,8 @@ class InputFits:
     def _on_training_scans(self, chosen: Collection[InputName]) -> SurvivalRegression:
         used = [[name in chosen and not from_table(name), name in chosen] for name in self.sizes]
         expected = [INPUTS.get(name, self.encoder).expected_weight for name in self.sizes]
-        train = self.fold.train
-        return fit_on_logits(self.logits[train.rows], train, torch.tensor(used), expected)
+        train, logits = self.fold.train, self.logits[self.fold.train.rows]
+        return fit_on_logits(logits, train, torch.tensor(used), expected, self.dated)
 
     @torch.no_grad()
     def _head_alone(self) -> SurvivalRegression:

@@ -154,7 +154,12 @@ def _flow_steps(
         status = visits["status"].to_numpy()
         steps += [(label, "left out", status == name) for name, label in _STATUSES.items()]
         steps.append(("With a usable scan", "kept", status == "ok"))
-        steps.append((_why_unscored(split), "left out", (status == "ok") & ~scored))
+        unscored = (status == "ok") & ~scored
+        if "model_labelled" in visits:
+            labelled = unscored & visits["model_labelled"].to_numpy()
+            steps.append(("Model-labelled, for training only", "left out", labelled))
+            unscored &= ~labelled
+        steps.append((_why_unscored(split), "left out", unscored))
     else:
         steps.append(("No prediction", "left out", ~scored))
     return [

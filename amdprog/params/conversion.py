@@ -53,6 +53,7 @@ class TtcParams(Schedule):
         "clinical",
     )
     train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    ungraded: bool = True
     untrained_rival: bool = True
     views: PositiveInt = 8
     detection_prior: PositiveFloat = 16.0

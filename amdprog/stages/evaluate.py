@@ -85,7 +85,7 @@ def study_report(study: Study, more_baselines: Mapping[str, pd.DataFrame] | None
     variants = folder / "inputs.csv"
     try:
         results = evaluate(
-            visits,
+            _with_model_labelled(visits, folder / "dated.csv"),
             predictions,
             baselines={**baselines, **(more_baselines or {})},
             oracle=_oracle(study),
@@ -105,6 +105,13 @@ def study_report(study: Study, more_baselines: Mapping[str, pd.DataFrame] | None
         columns = [f"untrained_{months}m" for months in (0, *results.metrics["horizons_months"])]
         results.public_tables["roc"][columns] = np.nan
     return Report(results, simulated, training)
+
+
+def _with_model_labelled(visits: pd.DataFrame, dated: Path) -> pd.DataFrame:
+    if not dated.exists():
+        return visits
+    eyes = read_table(dated).query("trains").set_index(["patient", "eye"]).index
+    return visits.assign(model_labelled=visits.set_index(["patient", "eye"]).index.isin(eyes))
 
 
 def _oracle(study: Study) -> pd.DataFrame | None:

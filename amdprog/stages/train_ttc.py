@@ -113,6 +113,8 @@ def _train(study: Study, work: Path) -> None:
         trained.model.save(study.root / MODEL)
     card = trained.model.card
     console.print(f"Wrote {MODEL}: {card.folds} folds, {card.eyes} {eyes_are(card)} eyes.")
+    if card.model_labelled:
+        console.print(card.model_labelled.describe())
     if card.trained_on != eyes_are(card):
         console.print("Warning: the model counts as simulated, as its encoder's scans were.")
     if card.longest_months < card.outcome.months[-1]:

@@ -120,6 +120,7 @@ ttc:  # the time-to-conversion head
   # For the survival head. Cross-validation weighs its inputs, and scales each prior.
   inputs:  # the last two need a visits table; there is also profile
     [encoder, rpe_profile, biomarkers, signs, measurements, change, clinical]
+  ungraded: true  # ungraded eyes, dated by the model, also train the forecast
   detection_prior: 16.0  # the prior SD of the weights for p(0); a smaller one regularises more
   forecast_prior: 2.0  # the same for the forecast
   # For the paper and multilabel heads.

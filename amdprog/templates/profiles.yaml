@@ -5,7 +5,7 @@ paper:
   network: {scaling: l2}
   augment: {flip_bscans: 0.0, contrast: 0.0}
   pretrain: {method: morph}
-  ttc: {head: paper, centre: false}
+  ttc: {head: paper, centre: false, ungraded: false}
   forecast: {sequences: disjoint}
 
 demo:

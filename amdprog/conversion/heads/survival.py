@@ -91,6 +91,6 @@ SURVIVAL = HeadKind(
         "so an eye with more scans counted more."
     ),
     fitted_by=_fitted_by,
-    settings=("ttc.inputs", "ttc.detection_prior", "ttc.forecast_prior"),
+    settings=("ttc.inputs", "ttc.ungraded", "ttc.detection_prior", "ttc.forecast_prior"),
     likelihood=True,
 )

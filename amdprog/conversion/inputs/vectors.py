@@ -1,8 +1,7 @@
 """The inputs of a whole cohort."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -33,31 +32,24 @@ class InputVectors:
     @classmethod
     def of(cls, scans: "DataFrame", untested: "DataFrame", params: Params) -> Self:
         """The grey scale is set by the `untested` scans, which are in no fold."""
-        from joblib import Parallel, delayed  # `risk` does not need it.
-
-        def plain_crop(path: Path) -> Crop:
-            return Crop.load(path).centre(params.crop)
-
-        rows, names = rows_of(scans), [name for name in INPUTS if name in params.ttc.inputs]
-        tables = table_data_of(rows)
+        names = [name for name in INPUTS if name in params.ttc.inputs]
+        tables, crop = table_data_of(rows_of(scans)), params.crop
         covariates = learn_covariates(tables, list(scans["patient"])) if "clinical" in names else []
-        greys = untested["crop"].map(lambda path: inner_grey(plain_crop(path), params.crop))
-        settings = InputSettings(params.crop, covariates, Contrast.of(greys, untested["scanner"]))
-
-        def of_scan(row: Row, table: TableData) -> list[NDArray[np.float64]]:
-            scan = ScanData(plain_crop(row["crop"]), row, table)
-            return [INPUTS[name].vector(scan, settings) for name in names]
-
-        threads = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-        by_scan = progress(threads(map(delayed(of_scan), rows, tables)), "Other inputs", len(rows))
+        greys = untested["crop"].map(lambda path: inner_grey(Crop.load(path).centre(crop), crop))
+        settings = InputSettings(crop, covariates, Contrast.of(greys, untested["scanner"]))
         by_input, rng = {}, np.random.default_rng(params.seed)
-        for name, vectors in zip(names, zip(*by_scan, strict=True), strict=True):
-            views = [plain := np.array(vectors)]
+        for name, plain in _vectors(scans, names, settings).items():
+            views = [plain]
             if augmented := INPUTS[name].augmented:
                 views += [augmented(plain, params.augment, rng) for _ in range(1, params.ttc.views)]
             if np.isfinite(plain).any():
                 by_input[name] = torch.tensor(np.array(views), dtype=torch.float32)
         return cls(by_input, settings)
+
+    def of_others(self, scans: "DataFrame") -> dict[InputName, Tensor]:
+        """As `plain`, for other scans."""
+        found = _vectors(scans, [*self.by_input], self.settings)
+        return {name: torch.tensor(plain, dtype=torch.float32) for name, plain in found.items()}
 
     @property
     def plain(self) -> dict[InputName, Tensor]:
@@ -79,3 +71,18 @@ class InputVectors:
             kept = [c.name in given for c in self.settings.covariates for _ in range(c.size)]
             by_input["clinical"] = by_input["clinical"].where(torch.tensor(kept), torch.nan)
         return replace(self, by_input=by_input)
+
+
+def _vectors(
+    scans: "DataFrame", names: Sequence[InputName], settings: InputSettings
+) -> dict[InputName, NDArray[np.float64]]:
+    from joblib import Parallel, delayed  # `risk` does not need it.
+
+    def of_scan(row: Row, table: TableData) -> list[NDArray[np.float64]]:
+        scan = ScanData(Crop.load(row["crop"]).centre(settings.crop), row, table)
+        return [INPUTS[name].vector(scan, settings) for name in names]
+
+    rows, threads = rows_of(scans), Parallel(n_jobs=-1, prefer="threads", return_as="generator")
+    by_scan = threads(map(delayed(of_scan), rows, table_data_of(rows)))
+    by_input = zip(*progress(by_scan, "Other inputs", len(rows)), strict=True)
+    return dict(zip(names, map(np.array, by_input), strict=True))

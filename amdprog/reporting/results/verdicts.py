@@ -10,6 +10,7 @@ _FAR_UNDER_CHANCE = 0.3
 BASELINES = {
     "measurements": "measurements model",
     "untrained": "untrained encoder",
+    "graded": "model without the model-labelled eyes",
     "scan": "model given the scan alone",
     "features": "outside features",
 }
