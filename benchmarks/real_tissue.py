@@ -135,7 +135,12 @@ def _follow(number, rng, tissue, signs, graded, folder, horizons):
         truths.append(key | {f"p_{ahead}m": eye.chance(month, ahead) for ahead in horizons})
         if grade == "nAMD":
             break
-    return pd.DataFrame(visits), pd.DataFrame(truths)
+    dates = [visit["date"] for visit in visits]
+    if grade != "nAMD":
+        dates.append(None)
+    ends = {"patient": key["patient"], "eye": side, "graded": graded}
+    ends |= {"last_clear": dates[-2], "first_converted": dates[-1]}
+    return pd.DataFrame(visits), pd.DataFrame(truths), pd.DataFrame([ends])
 
 
 def write_cohort(folder, real_folder, params, signs):
@@ -149,5 +154,6 @@ def write_cohort(folder, real_folder, params, signs):
         delayed(_follow)(n, rng, tissues[n % len(tissues)], signs, n < graded, folder, horizons)
         for n, rng in enumerate(rngs)
     )
-    for name, tables in zip(("visits", "truth/oracle"), zip(*eyes, strict=True), strict=True):
+    names = "visits", "truth/oracle", "truth/eyes"
+    for name, tables in zip(names, zip(*eyes, strict=True), strict=True):
         pd.concat(tables).to_csv(folder / f"{name}.csv", index=False)

@@ -274,7 +274,7 @@ def with_more_training(fold: Fold, visits: pd.DataFrame, settings: SplitParams) 
 
 
 def may_train(fold: Fold, visits: pd.DataFrame, settings: SplitParams) -> pd.Series:
-    """The visits outside the folds that this one may learn from: none of the group that it tests."""
+    """The visits outside the folds that this one may learn from: none of its tested group."""
     outside = visits["role"] != "ttc"
     if settings.by == "patient":
         return outside

@@ -88,8 +88,8 @@ class ModelLabelled(Section):
     def describe(self) -> str:
         return (
             f"{self.eyes:,} ungraded eyes were model-labelled, {self.conversions:,} of them as "
-            f"converting, and gave {self.weight:.0%} of the forecast's weights. The 12-month AUC on "
-            f"graded test eyes was {self.performance.describe()} with them, and "
+            f"converting, and gave {self.weight:.0%} of the forecast's weights. The 12-month AUC "
+            f"on graded test eyes was {self.performance.describe()} with them, and "
             f"{self.performance_without.describe()} without. The dating agreed with the grades in "
             f"{self.agreed:,} of {self.tested:,} test eyes, and found the graded visit in "
             f"{self.agreed_conversions:,} of the {self.tested_conversions:,} that converted."
