@@ -39,6 +39,8 @@ stages:
       - amdprog/reporting/panels.py
       - amdprog/reporting/quality.html
       - amdprog/reporting/quality.py
+      - amdprog/reporting/viewer
+      - amdprog/reporting/wording.py
     params:
       - amdprog_version
       - seed
@@ -77,6 +79,7 @@ stages:
       - data/registered/cohort.csv
       - models/pretrained.safetensors
       - amdprog/stages/train_ttc.py
+      - amdprog/retina/dating.py
       - amdprog/cohort
       - amdprog/evaluation
       - amdprog/networks
