@@ -161,8 +161,8 @@ def _print_model(card: Card, risks: Sequence[Risk]) -> None:
         stdout.print(SIGNS_SOURCE, style="dim")
     if card.recalibrated_on_eyes:
         stdout.print(f"Recalibrated on {card.recalibrated_on_eyes:,} other eyes.", style="dim")
-    performance = card.describe_for(risk.inputs for risk in risks)
-    stdout.print(f"{performance} Research use only.".strip(), style="dim")
+    performance = card.describe_for([risk.inputs for risk in risks] or [()])
+    stdout.print(f"{performance} Research use only.", style="dim")
 
 
 def _fits(table: Table) -> bool:

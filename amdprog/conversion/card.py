@@ -169,28 +169,24 @@ class Card(Architecture):
 
     def describe_for(self, scans: Iterable[Collection[str]]) -> str:
         """The AUCs that hold for scans with these inputs, and how well the flag did."""
-        sentences = [*dict.fromkeys(map(self.describe_forecast, scans))]
-        if self.detection:
-            sentences.append(self.detection.describe())
-        return " ".join(sentences)
-
-    def describe_forecast(self, inputs: Collection[str]) -> str:
-        measured = self._measured_for(inputs)
-        lacking = [name for name in self.table_inputs if name not in measured.given]
-        if not self.table_inputs:
-            way = ""
-        elif not measured.given:
-            way = ", from the scan alone"
-        elif lacking:
-            names = (
-                "earlier visits" if name == "change" else covariate_words(name) for name in lacking
-            )
-            way = f", with the visits table but without {' or '.join(names)}"
-        else:
-            way = ", with the visits table"
-        auc = measured.performance.describe()
         tested_on = self.origin.used_on if self.origin else self.trained_on
-        return f"The model's 12-month AUC on {tested_on} test eyes{way}: {auc}."
+        aucs = "; ".join(dict.fromkeys(map(self._auc_words, scans)))
+        flag = f" {self.detection.describe()}" if self.detection else ""
+        return f"The model's 12-month AUC on {tested_on} test eyes was {aucs}.{flag}"
+
+    def _auc_words(self, inputs: Collection[str]) -> str:
+        measured = self._measured_for(inputs)
+        auc = measured.performance.describe()
+        if not self.table_inputs:
+            return auc
+        if not measured.given:
+            return f"{auc} from the scan alone"
+        lacking = " or ".join(
+            "earlier visits" if name == "change" else covariate_words(name)
+            for name in self.table_inputs
+            if name not in measured.given
+        )
+        return f"{auc} with the visits table{lacking and f' but without {lacking}'}"
 
     def _measured_for(self, inputs: Collection[str]) -> PartialPerformance:
         """The measurement with most of these inputs and no others. Of several, the lowest."""

@@ -43,9 +43,6 @@ def card_facts(card: Card) -> dict[str, str]:
     labels, horizons = input_labels(card), ", ".join(map(str, card.horizons_months))
     inputs = [f"{labels[n]} (with --visits)" if from_table(n) else labels[n] for n in card.inputs]
     scanners, others = ", ".join(card.provenance.scanners), card.recalibrated_on_eyes
-    measured = [card.describe_for([()])]
-    if card.table_inputs:
-        measured.append(card.describe_forecast(card.table_inputs))
     facts = {
         "Predicts": f"Conversion from intermediate AMD to {EVENT_WORDS[card.outcome.event].name}",
         "Horizons": f"{horizons} months, and any time up to {card.longest_months}",
@@ -58,7 +55,7 @@ def card_facts(card: Card) -> dict[str, str]:
         "Encoder": _origin(card.origin) if card.origin else "",
         "Scanners": scanners or "not known",
         "Recalibrated on": count(others, "other eye") if others else "",
-        "Cross-validation": "\n".join(measured),
+        "Cross-validation": card.describe_for([(), card.table_inputs]),
         "Risk groups": "moderate above {:g} and high above {:g}".format(*card.group_cuts)
         + f", on {card.head.score_words}",
         "Training scans": card.provenance.describe(),

@@ -48,12 +48,12 @@ def test_an_earlier_file_has_its_tables_auc_only_with_every_covariate():
 def test_each_auc_is_quoted_once_with_what_it_lacked():
     scans = [["change", "age"], ["encoder"], ["change", "age"]]
     assert card_with({"change age": 0.6}).describe_for(scans) == (
-        "The model's 12-month AUC on clinical test eyes, with the visits table but without acuity "
-        "or the fellow eye's state: 0.60 (95% CI 0.50 to 0.70). The model's 12-month AUC on "
-        "clinical test eyes, from the scan alone: 0.55 (95% CI 0.45 to 0.65)."
+        "The model's 12-month AUC on clinical test eyes was 0.60 (95% CI 0.50 to 0.70) with the "
+        "visits table but without acuity or the fellow eye's state; 0.55 (95% CI 0.45 to 0.65) "
+        "from the scan alone."
     )
 
 
 def test_the_test_eyes_are_the_studys_own_whatever_a_reused_encoder_learnt_from():
     reused = {"trained_on": "simulated", "origin": Origin.model_construct(used_on="clinical")}
-    assert "on clinical test eyes" in card_with({}).model_copy(update=reused).describe_forecast([])
+    assert "on clinical test eyes" in card_with({}).model_copy(update=reused).describe_for([()])

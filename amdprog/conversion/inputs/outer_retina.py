@@ -11,7 +11,6 @@ import numpy as np
 from scipy import ndimage
 
 from amdprog.conversion.inputs.input import Input, InputSettings, ScanData
-from amdprog.errors import InputError
 from amdprog.evaluation.bootstrap import Floats
 from amdprog.retina.crop import Crop
 
@@ -42,15 +41,11 @@ class OuterRetina:
 
     @classmethod
     def of(cls, crop: Crop, settings: InputSettings) -> Self:
-        if crop.rpe is None:
-            raise InputError(
-                "The crops are from an earlier version. Run `amdprog preprocess` again."
-            )
         box = settings.crop
         _, row_um, column_um = box.voxel_um()
         sizes = np.maximum(np.rint([1, ROW_UM / row_um, COLUMN_UM / column_um]), 1).astype(int)
         grey = ndimage.uniform_filter(settings.grey(crop), sizes)[..., :: sizes[2]]
-        rpe = crop.rpe[:, None, :: sizes[2]].astype(float)
+        rpe = crop.rpe_rows()[:, None, :: sizes[2]].astype(float)
         bm = np.full_like(rpe, box.bm_row)
 
         def at(rows: Floats) -> Floats:
