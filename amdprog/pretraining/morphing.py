@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from amdprog.networks.encoder import View
 from amdprog.params import CropParams
@@ -14,6 +15,7 @@ from amdprog.pretraining.morph_ssl import Morph, MorphNetwork
 from amdprog.retina.crop import Crop
 
 Volume = NDArray[np.float32]
+_SIGMA_VOXELS = 0, 0.4, 1
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,14 @@ class Morphing:
         return np.asarray(np.clip(moved + self.added(rho), -1, 1))
 
     def two_way(self, back: "Morphing", rho: float) -> Volume:
-        """Both scans moved to ρ, and blended. Each knows what the other's morph misses."""
-        return np.asarray((1 - rho) * self.volume(rho) + rho * back.volume(1 - rho), np.float32)
+        """Both scans moved to ρ, and blended. Each knows what the other's morph misses.
+
+        A scan in between would have its own speckle, so the blend is smoothed: fully halfway, and
+        not at all at the ends, which stay the real scans.
+        """
+        blend = (1 - rho) * self.volume(rho) + rho * back.volume(1 - rho)
+        smoothing = gaussian_filter(blend, _SIGMA_VOXELS) - blend
+        return np.asarray(blend + 4 * rho * (1 - rho) * smoothing, np.float32)
 
     def mask(self, rho: float) -> Volume:
         return self.scaled(rho).deform(self.earlier.mask)[0, 0].cpu().numpy()

@@ -66,3 +66,10 @@ def test_a_morph_from_both_ends_begins_and_ends_in_the_real_scans(network):
     assert np.array_equal(grey(first), EARLIER.volume)
     assert np.array_equal(grey(last), LATER.volume)
     np.testing.assert_allclose(middle, back.two_way(there, 0.5))
+
+
+def test_a_frame_in_between_has_less_speckle_than_a_cross_fade(network):
+    still = Morphing.between(network, CROP, EARLIER, EARLIER)
+    spreads = [still.two_way(still, rho).std() for rho in (0, 0.1, 0.5)]
+    assert spreads[0] > spreads[1] > spreads[2]
+    assert still.two_way(still, 0.5).mean() == pytest.approx(still.volume(0).mean(), abs=1e-5)
