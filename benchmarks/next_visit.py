@@ -2,7 +2,7 @@
 
     python -m benchmarks.next_visit MODELS [EYES]
 
-MODELS is the `models` folder of a demo study.
+MODELS is the `models` folder of a demo study. It also prints the error that no prediction avoids.
 """
 
 import sys
@@ -53,6 +53,18 @@ class Visits:
         )
         changed = ndimage.binary_dilation(np.abs(after - before) > CHANGED, np.ones((1, 3, 3)))
         return truth, changed & self.crops[visit].mask
+
+    def floor(self):
+        """The last visit's variance from speckle, and from all that differs in a repeated scan."""
+        last, again = self.crops[3], analyse(self._scan(4, MONTHS[3], COARSE))
+        alignment = register(en_face(self.retinas[2]), en_face(again), named_as_one_eye=True)
+        repeated = crop(again, self.settings, transform=alignment.transform)
+        quiet = self._crop(3, self._scan(3, MONTHS[3], replace(COARSE, speckle=0.0)))
+        speckle, both = (
+            mse(other.volume[last.mask] / np.float32(127.5) - 1, self.grey[3][last.mask])
+            for other in (quiet, repeated)
+        )
+        return speckle, both / 2 if alignment.ok else np.nan
 
     def _scan(self, visit, month, protocol):
         """The visit decides the pose, the gain and the speckle."""
@@ -106,6 +118,8 @@ def main(folder, count=40):
     _, network = load_morph(folder / "pretrained.safetensors")
     eyes = [Visits(seed, model.card.crop) for seed in range(int(count))]
     eyes = [eye for eye in eyes if all(alignment.ok for alignment in eye.alignments)]
+    speckle, floor = np.nanmean([eye.floor() for eye in eyes], axis=0)
+    print(f"Error of a perfect prediction over the retina: {floor:.4f} ({speckle:.4f} is speckle)")
     report([next_visit(eye, model) for eye in eyes], "cvae", "last", "average", "smoothed")
     morphs = [halfway(eye, network) for eye in eyes]
     for ours in ("morph", "one_way"):
