@@ -1,7 +1,9 @@
 """Affine registration of two visits' en-face views, and whether to believe it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -20,11 +22,14 @@ MAX_STRETCH = 0.1
 # Lengths are in this unit for the optimiser, so that a step in any parameter moves the crop's edge
 # about as far as the same step in any other.
 _UNIT_UM = 1500.0
-# Coarse to fine: the blur in pixels, every how many pixels are compared, and whether to free the
-# shear and the aspect ratio.
-_LEVELS = ((3.0, 4, False), (1.5, 2, False), (0.8, 2, True))
-# B-scans further apart get no such freedom: it would stretch one raster to lie on the other.
-_DENSE_UM = 150.0
+# Coarse to fine: the blur in pixels, and every how many pixels are compared.
+_LEVELS = ((3.0, 4), (1.5, 2), (0.8, 2))
+# The kind of transform at each level.
+_RIGID, _SIMILAR = (sitk.Euler2DTransform,) * 3, (sitk.Similarity2DTransform,) * 3
+_AFFINE = (*_SIMILAR[:2], partial(sitk.AffineTransform, 2))
+# With B-scans further apart, a fit may stretch one raster until its lines lie on the other's.
+# So it gets no shear, and a scale that is this unusual counts only if the scans fit no other way.
+_DENSE_UM, _USUAL_STRETCH = 150.0, 0.035
 # The pit and the drusen are broad, so they place sparse B-scans that step over the vessels.
 _THICKNESS_WEIGHT = 1.3
 # Two patterns agree by chance more often the less of them is seen. Under this area, the score that
@@ -33,6 +38,7 @@ _FULL_OVERLAP_MM2 = 14.0
 _RING_UM = 80
 
 _Map = Callable[[EnFace], Floats]
+_Kinds = Sequence[Callable[[], Any]]
 
 
 @dataclass(frozen=True)
@@ -61,25 +67,31 @@ def register(fixed: EnFace, moving: EnFace, *, named_as_one_eye: bool = False) -
     Only the vessels are sure enough to find an eye among many. For scans that the user has
     `named_as_one_eye`, the retina's relief may stand in for them.
     """
-    dense = max(fixed.bscan_um, moving.bscan_um) <= _DENSE_UM
-    by_vessels = _align(fixed, moving, _blend, _vessels, MIN_SCORE, dense)
-    if by_vessels.ok or dense or not named_as_one_eye:
-        return by_vessels
+    by_vessels = partial(_align, fixed, moving, _blend, _vessels, MIN_SCORE)
+    if max(fixed.bscan_um, moving.bscan_um) <= _DENSE_UM:
+        return by_vessels(_AFFINE)
     # Where two sparse rasters interleave, a slanting vessel is a row of dots in each, at different
     # places. Drusen and the retina's own relief are broad enough to show in both.
-    by_relief = _align(fixed, moving, _thickness_and_relief, _relief, MIN_RELIEF_SCORE, dense)
-    return by_relief if by_relief.ok else by_vessels
+    by_relief = partial(_align, fixed, moving, _thickness_and_relief, _relief, MIN_RELIEF_SCORE)
+    scaled = []
+    for align in (by_vessels, by_relief) if named_as_one_eye else (by_vessels,):
+        scaled.append(found := align(_SIMILAR))
+        if _stretch(found.transform) > _USUAL_STRETCH:
+            found = align(_RIGID)
+        if found.ok:
+            return found
+    return max(scaled, key=lambda found: found.ok)
 
 
 def _align(
-    fixed: EnFace, moving: EnFace, guide: _Map, pattern: _Map, min_score: float, dense: bool
+    fixed: EnFace, moving: EnFace, guide: _Map, pattern: _Map, min_score: float, kinds: _Kinds
 ) -> Alignment:
     """Align the `guide` maps, and judge by the `pattern` maps, which differ from eye to eye."""
     transform = np.column_stack([np.eye(2), _best_shift_um(fixed, moving, guide)])
     try:
-        for blur, stride, affine in _LEVELS:
+        for (blur, stride), kind in zip(_LEVELS, kinds, strict=True):
             images = _image(fixed, guide, blur, stride), _image(moving, guide, blur, 1)
-            transform = _refine(*images, transform, blur * PIXEL_UM / 2, affine and dense)
+            transform = _refine(*images, kind(), transform, blur * PIXEL_UM / 2)
     except RuntimeError:  # ITK's way to say that the images have drifted apart.
         return Alignment(IDENTITY, 0.0, "the two scans do not overlap.")
     score, overlap_mm2 = _match(fixed, moving, pattern, transform)
@@ -140,9 +152,8 @@ def _image(view: EnFace, guide: _Map, blur: float, stride: int) -> sitk.Image:
 
 
 def _refine(
-    fixed: sitk.Image, moving: sitk.Image, start: Floats, step_um: float, affine: bool
+    fixed: sitk.Image, moving: sitk.Image, model: Any, start: Floats, step_um: float
 ) -> Floats:
-    model = sitk.AffineTransform(2) if affine else sitk.Similarity2DTransform()
     model.SetMatrix(start[:, :2].ravel().tolist())
     model.SetTranslation((start[:, 2] / _UNIT_UM).tolist())
     method = sitk.ImageRegistrationMethod()
@@ -174,11 +185,15 @@ def _match(fixed: EnFace, moving: EnFace, pattern: _Map, transform: Floats) -> t
     return float(np.corrcoef(first, second)[0, 1]), overlap_mm2
 
 
+def _stretch(transform: Floats) -> float:
+    return float(np.abs(np.linalg.svd(transform[:, :2], compute_uv=False) - 1).max())
+
+
 def _fault(transform: Floats, score: float, overlap_mm2: float, min_score: float) -> str | None:
     (a, b), (c, d) = transform[:, :2]
-    stretch = np.abs(np.linalg.svd(transform[:, :2], compute_uv=False) - 1).max()
+    turn_deg = abs(np.degrees(np.arctan2(c - b, a + d)))
     if score * min(1, np.sqrt(overlap_mm2 / _FULL_OVERLAP_MM2)) < min_score:
         return "its vessels do not match the reference visit's. It may be poor, or another eye."
-    if stretch > MAX_STRETCH or abs(np.degrees(np.arctan2(c - b, a + d))) > MAX_ROTATION_DEG:
+    if _stretch(transform) > MAX_STRETCH or turn_deg > MAX_ROTATION_DEG:
         return "it matches the reference visit only when turned or stretched more than eyes are."
     return None

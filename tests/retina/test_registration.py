@@ -10,7 +10,8 @@ from amdprog.retina.crop import crop
 from amdprog.retina.enface import PIXEL_UM, en_face
 from amdprog.retina.registration import IDENTITY, register, warp
 from amdprog.scans.scan import Spacing
-from amdprog.simulation.imaging import Protocol
+from amdprog.simulation.eye import draw_eye
+from amdprog.simulation.imaging import COARSE, Protocol, acquire
 from benchmarks.registration import error_um, every, read_real_volume, real_trials, simulated_pair
 from tests.retina.phantoms import simulated_scan
 
@@ -129,3 +130,11 @@ def test_sparse_scans_whose_vessels_do_not_match_are_aligned_by_their_relief():
     assert alignment.ok
     assert error_um(alignment.transform, truth) < 50
     assert not register(first, other, named_as_one_eye=True).ok
+
+
+def test_a_sparse_raster_is_not_stretched_to_lie_on_the_other():
+    eye, rng = draw_eye(np.random.default_rng(1)), np.random.default_rng(2)
+    first, later = (en_face(analyse(acquire(eye, month, COARSE, rng).scan)) for month in (0, 3))
+    alignment = register(first, later, named_as_one_eye=True)
+    assert alignment.ok
+    assert np.linalg.det(alignment.transform[:, :2]) == pytest.approx(1, abs=0.04)
