@@ -129,6 +129,7 @@ def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Pat
     steps = f"{spacing.axial_um:.4g} µm axial, {spacing.lateral_um:.4g} lateral"
     steps += f", {spacing.bscan_um:.4g} between B-scans" if spacing.bscan_um else ""
     sources = {"found": "found by amdprog", "device": "from the device", "user": "from your file"}
+    verdict = "kept by a grader" if quality.kept else "passed"
     name = printable(path)
     stdout.print(f"{name} (a simulated eye)" if scan.simulated else name, style="bold")
     stdout.print(
@@ -144,7 +145,7 @@ def _print(path: Path, retina: "Retina", signs: "NeovascularSigns", picture: Pat
                 **({} if retina.bscan_measurements else measurement_facts(retina.measurements)),
                 **finding_facts(retina.bscan_measurements or retina.measurements),
                 "Signs of nAMD": signs_fact(signs),
-                "Quality": "passed" if quality.passed else f"FAILED: {'; '.join(quality.reasons)}",
+                "Quality": verdict if quality.passed else f"FAILED: {'; '.join(quality.reasons)}",
                 **({"Notes": "; ".join(quality.notes)} if quality.notes else {}),
                 "Picture": str(picture or "add --picture F.png to see the layers and the crop"),
             }

@@ -66,6 +66,7 @@ def save_scan_picture(
 
 def _title(retina: Retina, signs: NeovascularSigns) -> str:
     scan, quality = retina.scan, retina.quality
+    passed = quality.passed and not quality.kept
     facts = (
         "Simulated scan" if scan.simulated else None,
         scan.eye,
@@ -76,7 +77,7 @@ def _title(retina: Retina, signs: NeovascularSigns) -> str:
             "user": "Your layers",
         }[retina.layers_source],
         f"Signs of nAMD: {signs.describe()}",
-        "Passed the quality check" if quality.passed else "Failed the quality check:",
+        "Passed the quality check" if passed else "Failed the quality check:",
     )
     lines = [" · ".join(str(fact) for fact in facts if fact)]
     return "\n".join(lines + textwrap.wrap("; ".join(quality.reasons + quality.notes), 130))

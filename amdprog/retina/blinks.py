@@ -1,4 +1,4 @@
-"""Finding the B-scans that a blink took, and restoring them from their neighbours."""
+"""Restoring B-scans from their neighbours: dim ones, and those that a blink took."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ MIN_SIGNAL_NEARBY = 0.72
 # Or if a stretch of it, in µm, is under this share. Vessels and lesions cast weaker shadows.
 _PARTIAL_LOSSES = {300.0: 0.35, 1100.0: 0.52}
 # A B-scan is dim under the first share of the usual brightness, a run of five under the second,
-# and a neighbour of either under the third. A run that was dimmer by a tenth moved a risk by 0.05.
+# and a neighbour of either under the third. Dimming by 7% moved a demo risk by up to 0.05.
 _DIM, _DIM_RUN, _DIM_NEIGHBOUR = 0.89, 0.925, 0.955
 # A B-scan is only dim if no more gain than this restores it, and no stretch of it has over this
 # many times the signal of its usual stretch.
@@ -81,7 +81,7 @@ def find_brightening(scan: Scan, image: ScaledImage) -> Floats | None:
     brightness = _brightness(cells)
     if not (dim := _find_dim(brightness)).any():
         return None
-    middle = Fovea(*(np.array(scan.pixels.shape[::2]) - 1) / 2, found=False)
+    middle = Fovea((len(dim) - 1) / 2, float(image.ascans.mean()), found=False)
     lost = find_lost(scan, image, middle)
     bscans, intact = np.arange(len(lost)), np.flatnonzero(~dim & ~lost)
     if not intact.size:

@@ -27,7 +27,7 @@ MAX_DISC_MM2 = 0.7
 MAX_INVERTED = 0.7
 # A healthy pit is a little wider than it is tall.
 MIN_OBLONG, USUAL_PIT_ASPECT, MAX_PIT_STRETCH = 1.4, 0.85, 1.5
-# With less, there is no macula for a grader to keep. Noise alone gives a signal of up to 3.
+# With less, there is no macula for a grader to keep.
 MIN_KEPT_SIGNAL, MIN_KEPT_SHARE = 4.0, 0.6
 WRONG_SPACING = "its spacing seems wrong"
 UPSIDE_DOWN = "the scan seems to be upside down"
@@ -48,7 +48,7 @@ class Quality:
             pit allows that.
         signal_to_noise: The RPE's brightness over the vitreous, in standard deviations of noise.
         surface_contrast: The step in brightness at the ILM, as a share of the RPE's brightness.
-        visible: The share in which the RPE can be seen.
+        visible: The share in which light reaches the RPE.
         cut_off: The share in which the retina meets the top or the bottom of the image.
         coverage: The share that lies within the scan.
         roughness_um, sideways_jump_um: See `sequence`.
@@ -109,7 +109,7 @@ def check_quality(
     own_layers: bool,
     keep: bool = False,
 ) -> Quality:
-    """`maps` has the `lost` B-scans interpolated."""
+    """`maps` has the `lost` B-scans interpolated. `keep` overrules a refusal of any macula."""
     weights = maps.central_shares(fovea.bscan, fovea.ascan)
     central = weights > 0
     image, ilm = maps.image, maps.ilm_um
@@ -165,11 +165,9 @@ def check_quality(
     else:
         reasons = (field_check.reason, *unsound)
 
-    shown = min(float(area[~lost].sum()) for area in (weights, middle))
+    shown = min(1 - cut_off, *(float(area[~lost].sum()) for area in (weights, middle)))
     has_macula = scan.is_raster and not _failures(content_checks)
-    keepable = (
-        has_macula and signal >= MIN_KEPT_SIGNAL and min(shown, 1 - cut_off) >= MIN_KEPT_SHARE
-    )
+    keepable = has_macula and signal >= MIN_KEPT_SIGNAL and shown >= MIN_KEPT_SHARE
     # A gap that passes here can still be refused by a wider crop.
     kept = keep and keepable and bool(reasons or lost.any())
     notes = scan.notes

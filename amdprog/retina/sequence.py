@@ -25,7 +25,7 @@ from amdprog.scans.scan import Flags, Scan, Surface, name_bscans, runs
 # Each limit lies well past the largest value of the intact scans in docs/evidence.md.
 MAX_TEXT_GAIN = 1.08
 MAX_STEP_SHARE = 0.8
-MAX_BREAK, MAX_SECOND_BREAK = 3.3, 2.7
+MAX_BREAK, MAX_THREE_SEAMS = 3.3, 2.4
 MAX_SLIDE_GAIN = 1.7
 MAX_JUMP = 2.0
 MIN_SECOND_PIT = 1.7
@@ -104,9 +104,7 @@ def sequence_fault(
 
     detour, jump = _odd_steps(distances.image, _LEAST_STEP, maps.bscan_um) * (np.diff(intact) == 1)
     between = intact[:-1] + 0.5
-    broken = _breaks(distances, detour)
-    several = (broken > MAX_SECOND_BREAK).sum() > 1
-    breaks = between[broken > (MAX_SECOND_BREAK if several else MAX_BREAK)]
+    breaks = between[_breaks(distances, detour)]
 
     copies = distances.image[intact - intact[:, None] == len(lost) // 2]
     twice = copies.size and copies.mean() < distances.image.diagonal(1).mean() / 2
@@ -154,17 +152,30 @@ def _step_share(distances: _Distances) -> float:
     return (share(image) + share(distances.thickness_um[2])) / 2
 
 
-def _breaks(distances: _Distances, detour: Floats) -> Floats:
-    """For each step to the next B-scan, the product of its detours. It is 1 in a smooth sweep."""
-    if not (suspect := detour > 1.15).any():
-        return detour
+def _breaks(distances: _Distances, detour: Floats) -> Flags:
+    """The steps at which the sweep breaks: each clear one, or the three of two swapped blocks."""
+    alone, seam = _break_scores(distances, detour)
+    third, *_ = worst = np.sort(seam)[-3:]
+    swapped = np.cbrt(worst.prod()) > MAX_THREE_SEAMS
+    return np.asarray((alone > MAX_BREAK) | (swapped & (seam >= third) & (seam > 1)))
+
+
+def _break_scores(distances: _Distances, detour: Floats) -> Floats:
+    """(2, steps): products of each step's detours, which are 1 in a smooth sweep.
+
+    The first asks more of a step, since it must stand alone.
+    """
+    if detour.max() < 1.15:
+        return np.ones((2, len(detour)))
     bscan_um = distances.maps.bscan_um
-    mean, *robust = distances.thickness_um
+    mean_um, *robust_um = distances.thickness_um
     inner = _odd_steps(distances.inner_image, _LEAST_STEP, bscan_um)[0]
     # The mean shows a wrong order in sparse B-scans too, but follows every segmentation error.
-    thickness = np.maximum(_odd_steps(mean, _LEAST_STEP_UM, bscan_um).min(axis=0) / 1.55, 1)
-    healthy = np.minimum(*(_odd_steps(each, _LEAST_STEP_UM / 2, bscan_um)[0] for each in robust))
-    return np.where(suspect, detour * inner * thickness * np.sqrt(healthy), detour)
+    mean = _odd_steps(mean_um, _LEAST_STEP_UM, bscan_um).min(axis=0)
+    median, between = (_odd_steps(each, _LEAST_STEP_UM / 2, bscan_um)[0] for each in robust_um)
+    alone = detour * inner * np.maximum(mean / 1.55, 1) * np.sqrt(np.minimum(median, between))
+    seam = detour * mean * (median * between) ** 0.25
+    return np.where(detour > [[1.15], [1.05]], np.maximum([alone, seam], 1), 1)
 
 
 def _flat_rpe(maps: Maps) -> Surface:
