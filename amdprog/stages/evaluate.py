@@ -143,6 +143,7 @@ def _read_training(study: Study, visits: pd.DataFrame) -> Training:
         examples=looked_at,
         comparison=read_comparison(study),
         corrected=usable["layers"].count() if "layers" in usable else 0,
+        kept=usable["kept"].eq(True).sum() if "kept" in usable else 0,
         pretraining_sizes=sizes(usable[usable["patient"].isin(_pretraining_patients(study))]),
     )
 

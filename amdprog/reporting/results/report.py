@@ -52,6 +52,7 @@ class Training:
     Attributes:
         curves: Tables of measure, series, step and value.
         corrected: The number of usable scans whose layers the user gave.
+        kept: The number that failed the quality check, and that a grader kept.
         pretraining_sizes: The `patients`, `eyes` and `visits` that were set aside for pretraining.
     """
 
@@ -62,6 +63,7 @@ class Training:
     examples: Sequence[SaliencyExample]
     comparison: Sequence[Mapping[str, Any]] = ()
     corrected: int = 0
+    kept: int = 0
     pretraining_sizes: Mapping[str, int] = field(default_factory=dict)
 
     @property
