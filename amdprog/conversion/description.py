@@ -102,10 +102,9 @@ def _combining(card: Card) -> str:
     )
     return (
         f" One such regression was fitted to each of these inputs: {'; '.join(inputs)}"
-        f"{names and f' ({names})'}. A missing value counted as the training mean. Their "
-        "cross-validated logits were combined by a second regression, with non-negative weights "
-        "(stacking). For the forecast these were shrunk towards preset values, and for detection "
-        "they had an elastic-net penalty."
+        f"{names and f' ({names})'}. Their cross-validated logits were combined by a second "
+        "regression, with non-negative weights (stacking). For the forecast these were shrunk "
+        "towards preset values, and for detection they had an elastic-net penalty."
     ) + (mixed if "encoder" in card.inputs and card.ttc.encoder != "frozen" else "")
 
 
