@@ -9,8 +9,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from amdprog.cohort.sheet import KEYS
 from amdprog.scans.read import read_scan
 from amdprog.tables import read_table
+from tests.reporting.browser import open_page
 from tests.scans.writers import WRITERS
 from tests.studies import run, stages_run
 
@@ -24,6 +26,24 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def outcomes(visits):
+    """For each graded eye, the dates of its visits with nAMD."""
+    eyes = visits.dropna(subset="diagnosis").groupby(KEYS[:2])
+    return {eye: list(own.loc[own["diagnosis"] == "nAMD", "date"]) for eye, own in eyes}
+
+
+def grade(page, visits):
+    """As a grader who knows these true grades, and cannot tell where there are none."""
+    if visits["diagnosis"].isna().all():
+        keys = ["c"]
+    elif visits["diagnosis"].iloc[-1] == "nAMD":
+        keys = [*["ArrowRight"] * len(visits), "m"]
+    else:
+        keys = ["n"]
+    for key in keys:
+        page.keyboard.press(key)
+
+
 def test_from_a_folder_of_exports_to_a_model(smoke_study, tmp_path):
     source = smoke_study / "data/simulated"
     truth = read_table(source / "visits.csv").dropna(subset="scan")
@@ -34,19 +54,35 @@ def test_from_a_folder_of_exports_to_a_model(smoke_study, tmp_path):
         WRITERS[formats[visit.patient]](tmp_path / "exports" / visit.patient / str(n), scan)
     exports = contents(tmp_path / "exports")
 
+    # The clinic has graded two thirds of its patients.
+    patients = truth["patient"].unique()
+    in_workbook = truth["diagnosis"].notna() & ~truth["patient"].isin(patients[::3])
+    truth.loc[in_workbook, [*KEYS, "diagnosis"]].to_excel(tmp_path / "grades.xlsx", index=False)
+
     blocks = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    index, check, init, cd, repro, risk = map(shlex.split, blocks[0].splitlines())
+    commands = map(shlex.split, blocks[0].splitlines())
+    index, check, init, cd, preprocess, suggest, index_again, repro, risk = commands
     run(tmp_path, *index)
-    draft = read_table(tmp_path / "visits.csv").drop(columns="diagnosis")
-    table = draft.merge(truth[["patient", "eye", "date", "diagnosis"]], validate="one_to_one")
-    assert len(table) == len(truth)
-    late = table.index[table["diagnosis"] == "iAMD"][:3]
-    first = table.assign(scan=table["scan"].mask(table.index.isin(late)))
-    first.to_csv(tmp_path / "visits.csv", sep=";", index=False)
     run(tmp_path, *check)
     run(tmp_path, *[word.replace("demo", "smoke") for word in init])
     study = tmp_path / cd[1]
-    assert stages_run(run(study, *repro))[0] == "preprocess"
+    assert stages_run(run(study, *preprocess)) == ["preprocess"]
+    run(study, *suggest)
+    assert PLANTED not in re.sub(r"base64,[^\"]*", "", (tmp_path / "queue.html").read_text())
+    with open_page(tmp_path / "queue.html") as page:
+        for eye in read_table(tmp_path / "queue.csv").itertuples():
+            grade(page, truth[(truth["patient"] == eye.patient) & (truth["eye"] == eye.eye)])
+        with page.expect_download() as saved:
+            page.keyboard.press("s")
+        saved.value.save_as(study / index_again[-1])
+    run(study, *index_again)
+    table = read_table(tmp_path / "visits.csv")
+    assert len(table) == len(truth)
+    assert outcomes(table) == outcomes(truth)
+
+    trained = run(study, *repro)
+    assert f"{len(truth)} were done in an earlier run" in trained.stderr
+    assert "flagged eyes" not in trained.stderr
     assert json.loads((study / "reports/metrics.json").read_text())["trained_on"] == "clinical"
 
     # The smoke model may well decline every scan, for not beating chance.
@@ -54,10 +90,6 @@ def test_from_a_folder_of_exports_to_a_model(smoke_study, tmp_path):
     risks = pd.read_csv(study / "risks.csv")
     assert len(risks) == len(truth)
     assert risks["p_12m"].notna().mean() > 0.95
-
-    table.to_csv(tmp_path / "visits.csv", index=False)
-    again = run(study, *repro, "preprocess")
-    assert f"{len(table) - 3} were done in an earlier run" in again.stderr
 
     run(study, "git", "add", "--all")
     run(study, "git", "commit", "--message", "Baseline")
