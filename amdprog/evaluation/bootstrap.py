@@ -52,7 +52,7 @@ class Weights:
 
     @property
     def columns(self) -> int:
-        return self.table.shape[1]
+        return int(self.table.shape[1])
 
     def matrix(self, columns: Indices | slice = slice(None)) -> Floats:
         """(scans, resamples)."""

@@ -52,10 +52,8 @@ def _on_grid(x: Floats, weights: Weights) -> tuple[Floats, Floats]:
         grid = np.union1d(even, grid[:: len(grid) // _GRID_POINTS])
     above = grid.searchsorted(x).clip(min=1)
     share = (grid[above] - x) / (grid[above] - grid[above - 1])
-    size = len(grid)
-    return grid, weights.histogram(above - 1, size, share) + weights.histogram(
-        above, size, 1 - share
-    )
+    to_lower = weights.histogram(above - 1, len(grid), share)
+    return grid, to_lower + weights.histogram(above, len(grid), 1 - share)
 
 
 def _logistic_fit(x: Floats, weights: Floats, observed: Floats, start: Floats) -> Floats:

@@ -32,7 +32,7 @@ def filtered(matrix: Matrix, values: NDArray[np.float32]) -> NDArray[np.float32]
 def percentile(values: Floats, percent: float) -> float:
     """`np.nanpercentile` of all the values, several times quicker for one B-scan's pixels."""
     ranked = np.sort(values, axis=None)
-    last = ranked.searchsorted(ranked.dtype.type(np.inf), side="right") - 1  # NaN sorts last.
+    last = int(np.count_nonzero(~np.isnan(ranked))) - 1  # NaN sorts last.
     below, share = divmod(last * percent / 100, 1)
     low, high = ranked[int(below)], ranked[min(int(below) + 1, last)]
     return float(low + share * (high - low))
