@@ -1,6 +1,6 @@
 """Print the tables of docs/evidence.md.
 
-AMDPROG_REAL_DATA=FOLDER python benchmarks/layers.py
+AMDPROG_REAL_DATA=FOLDER python -m benchmarks.layers
 """
 
 import os
@@ -10,27 +10,36 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from amdprog.retina.analysis import analyse
 from amdprog.retina.image import ScaledImage
 from amdprog.retina.layers import Layers, segment
-from amdprog.retina.maps import Maps, find_levels
-from amdprog.retina.measurements import drusen_height_um
-from amdprog.scans.read import read_scan
-from amdprog.scans.scan import Scan, Spacing
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL
+from amdprog.retina.topography import rpe_elevation_um
+from amdprog.scans.scan import Scan
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import CLINICAL, COARSE, acquire
-from recipes.layers.bscans import HEALTHY_SPACING, HELD_OUT_EYES, graded
+from benchmarks import real_scans
+from benchmarks.real_scans import WITHOUT_FLUID, drusen_volume, grey, held_out
+from recipes.layers.bscans import HEALTHY_SPACING, HELD_OUT_EYES
 
-WITHOUT_FLUID = (1, 3, 5, 8, 9, 12, 13, 17, 18, 20, 21, 24, 25, 30, 32, 33, 35, 38, 39, 40, 42, 45, 48, 51, 53)  # fmt: skip  # noqa: E501
 LABELLED_BSCANS = 72
+FLUIDS = {"cysts": INTRARETINAL, "subretinal fluid": SUBRETINAL}
 
 
 @dataclass(frozen=True)
 class Figure:
+    """`limit` and `least` are what the tests demand."""
+
     name: str
     value: float
-    limit: float | None = None
+    limit: float = np.inf
+    least: float = -np.inf
+
+    @property
+    def holds(self):
+        return self.least <= self.value <= self.limit
 
 
 def own_layers(scan: Scan) -> Layers:
@@ -38,23 +47,20 @@ def own_layers(scan: Scan) -> Layers:
     return segment(scan, ScaledImage.of(scan)).layers
 
 
-def _grey(path):
-    return np.array(Image.open(path).convert("L"))
-
-
 def _labels(path):
     with np.load(path) as labels:
         return dict(labels)
 
 
-def drusen_volume(folder):
-    return read_scan(folder / "drusen-volume/bscans", spacing=Spacing(3.872, 11.182, 29.82))
+def _drusen_um(scan):
+    """(B-scans, A-scans). All of the RPE's elevation, as in `drusen_volume_mm3`."""
+    return analyse(scan).topography.elevation_um
 
 
-def _layers_of_bscan(path, axial_um):
-    """The sources state no spacing, so a width of 6 mm is assumed."""
-    pixels = _grey(path)[None]
-    return own_layers(Scan(pixels, Spacing(axial_um, 6000 / pixels.shape[2], None)))
+def _dice(pairs):
+    """Pooled over the pixels of all (found, labelled) pairs."""
+    both, total = np.sum([((a & b).sum(), a.sum() + b.sum()) for a, b in pairs], axis=0)
+    return 2 * both / total
 
 
 def _mean_error(found, label):
@@ -62,11 +68,17 @@ def _mean_error(found, label):
 
 
 def against_the_expert(folder):
-    scan = drusen_volume(folder)
-    layers, expert = own_layers(scan), _labels(folder / "drusen-volume/expert-layers.npz")
-    rpe, bm = (
-        np.abs(getattr(layers, name) - expert[name])[:LABELLED_BSCANS] * scan.spacing.axial_um
-        for name in ("rpe", "bm")
+    whole, expert = drusen_volume(folder), _labels(folder / "drusen-volume/expert-layers.npz")
+    scan, axial_um = replace(whole, pixels=whole.pixels[:LABELLED_BSCANS]), whole.spacing.axial_um
+    layers = own_layers(scan)
+    true_rpe, true_bm = expert["rpe"][:LABELLED_BSCANS], expert["bm"][:LABELLED_BSCANS]
+    rpe, bm = np.abs([layers.rpe - true_rpe, layers.bm - true_bm]) * axial_um
+    # The expert's RPE is jagged, which would add drusen.
+    true_gap = true_bm - ndimage.gaussian_filter1d(true_rpe, 2, axis=1)
+    known = np.isfinite(true_gap)
+    ours, theirs = (
+        rpe_elevation_um(axial_um * gap, known, ~known).sum()
+        for gap in (layers.bm - layers.rpe, true_gap)
     )
     return [
         Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 5),
@@ -75,13 +87,79 @@ def against_the_expert(folder):
             "Drusen volume: BM, mean of the worst B-scan (µm)", np.nanmean(bm, axis=1).max(), 20
         ),
         Figure("Drusen volume: RPE, mean (µm)", np.nanmean(rpe), 9),
+        Figure("Drusen volume: share of the expert's (%)", 100 * ours / theirs, 115, 85),
+    ]
+
+
+def outlined_drusen(folder):
+    """A druse is found if any of its A-scans is given one. Touching outlines count as one."""
+    drusen = []
+    for bscan in held_out(folder, "bscans-outlined"):
+        (heights_um,) = _drusen_um(bscan.read())
+        for _, span in ndimage.find_objects(ndimage.label(bscan.drusen())[0]):
+            width_um = (span.stop - span.start) * bscan.spacing.lateral_um
+            drusen.append((width_um, heights_um[span].any()))
+    widths_um, found = np.transpose(drusen)
+    sizes = np.digitize(widths_um, [125, 250, 500])
+    return [
+        Figure(
+            f"{(sizes == size).sum()} outlined drusen, {name} µm wide: found (%)",
+            100 * found[sizes == size].mean(),
+        )
+        for size, name in enumerate(["under 125", "125 to 250", "250 to 500", "over 500"])
+    ]
+
+
+def fluid_outlines(folder):
+    outlined = [(one.read(), one.fluid()) for one in held_out(folder, "bscans-outlined")]
+    mixed = []
+    for path in sorted((folder / "bscans-mixed").glob("*.png")):
+        mask = np.array(Image.open(path.parent / "masks" / path.name))
+        labels = np.select([mask == 1, mask == 2], [INTRARETINAL, SUBRETINAL])
+        mixed.append((real_scans.bscan(path), labels))
+    figures = []
+    for name, bscans, least in (
+        ("Outlined B-scans of held-out patients", outlined, (0.7, 0)),
+        ("Another scanner", mixed, (0.6, 0.6)),
+    ):
+        pairs = [(analyse(scan).lesions.fluid[0], labels) for scan, labels in bscans]
+        for (kind, label), floor in zip(FLUIDS.items(), least, strict=True):
+            dice = _dice((found == label, labels == label) for found, labels in pairs)
+            figures.append(Figure(f"{name}: {kind}, Dice", dice, least=floor))
+    return figures
+
+
+def false_lesions(folder):
+    figures = []
+    for name, scan in real_scans.dry_volumes(folder):
+        lesions, spacing = analyse(scan).lesions, scan.spacing
+        area_mm2 = spacing.lateral_um * spacing.bscan_um / 1e6
+        fluid_mm3 = np.count_nonzero(lesions.fluid) * area_mm2 * spacing.axial_um / 1000
+        figures.append(Figure(f"Dry volume {name}: fluid (0.001 mm³)", 1000 * fluid_mm3, 2))
+        figures.append(
+            Figure(f"Dry volume {name}: atrophy (mm²)", lesions.atrophy.sum() * area_mm2)
+        )
+    return figures
+
+
+def atrophy(folder):
+    scans, labels = zip(*real_scans.atrophy_labels(folder), strict=True)
+    pairs = [(analyse(s).lesions.atrophy[0], true) for s, true in zip(scans, labels, strict=True)]
+    with_it, without = ([a.any() for a, b in pairs if b.any() == has] for has in (True, False))
+    drusen = np.concatenate([_drusen_um(s)[0, true] for s, true in zip(scans, labels, strict=True)])
+    name = "Model-labelled atrophy"
+    return [
+        Figure(f"{name}: Dice of A-scans", _dice(pairs), least=0.6),
+        Figure(f"{name}: B-scans found, of {len(with_it)}", sum(with_it)),
+        Figure(f"{name}: false B-scans, of {len(without)}", sum(without), 2),
+        Figure(f"{name}: A-scans with false drusen (%)", 100 * np.mean(drusen > 0), 5),
     ]
 
 
 def against_reference_labels(folder):
     dry, wet = [], []
     for path in sorted((folder / "bscans-mixed").glob("*.png")):
-        layers, labels = _layers_of_bscan(path, 3.1), _labels(path.with_suffix(".npz"))
+        layers, labels = own_layers(real_scans.bscan(path)), _labels(path.with_suffix(".npz"))
         errors = [_mean_error(layers.ilm, labels["ilm"]), _mean_error(layers.bm, labels["bm"])]
         (dry if int(path.stem) in WITHOUT_FLUID else wet).append(errors)
     (dry_ilm, dry_bm), (wet_ilm, wet_bm) = np.transpose(dry), np.transpose(wet)
@@ -97,7 +175,7 @@ def against_reference_labels(folder):
 def against_two_graders(folder):
     ratios = {"ilm": [], "bm": []}
     for number in (1, 2, 3):
-        layers = _layers_of_bscan(folder / f"bscans-topcon/{number}.png", 2.6)
+        layers = own_layers(real_scans.bscan(folder / f"bscans-topcon/{number}.png", 2.6))
         graders = [_labels(folder / f"bscans-topcon/{number}-grader{who}.npz") for who in (1, 2)]
         for name, values in ratios.items():
             first, second = (grader[name] for grader in graders)
@@ -113,7 +191,7 @@ def against_healthy_labels(folder):
     errors_um = {"ilm": [], "bm": []}
     for eye in HELD_OUT_EYES:
         paths = sorted((folder / "bscans-healthy").glob(f"{eye}-*.jpg"))
-        found = [own_layers(Scan(_grey(path)[None], HEALTHY_SPACING)) for path in paths]
+        found = [own_layers(Scan(grey(path)[None], HEALTHY_SPACING)) for path in paths]
         for name, values in errors_um.items():
             errors = [
                 _mean_error(getattr(layers, name), _labels(path.with_suffix(".npz"))[name])
@@ -129,11 +207,8 @@ def against_healthy_labels(folder):
 def false_drusen(folder):
     """A normal B-scan counts if any A-scan in its middle half is given a druse."""
     found = []
-    for scan in (scan for scan, grade in graded(folder, held_out=True) if grade == "normal"):
-        image = ScaledImage.of(scan)
-        segmentation = segment(scan, image)
-        maps = Maps.of(find_levels(image, segmentation.layers).normalise(image), segmentation, None)
-        (heights_um,) = drusen_height_um(maps)
+    for scan in (one.read() for one in held_out(folder) if one.label == "normal"):
+        (heights_um,) = _drusen_um(scan)
         found.append(heights_um[len(heights_um) // 4 : -len(heights_um) // 4].any())
     name = f"{len(found)} normal B-scans of held-out patients: with false drusen (%)"
     return [Figure(name, 100 * np.mean(found), 3)]
@@ -190,6 +265,36 @@ def stability(folder):
     return figures
 
 
+def position(folder):
+    """The largest change in drusen within 3 mm, in every fourth B-scan of the drusen volume."""
+    whole = drusen_volume(folder)
+    pixels, spacing = whole.pixels[::4], replace(whole.spacing, bscan_um=4 * whole.spacing.bscan_um)
+
+    def drusen_mm3(pixels):
+        return analyse(
+            Scan(np.ascontiguousarray(pixels), spacing)
+        ).measurements.drusen_volume_3mm_mm3
+
+    def lowered(rows):
+        padded = np.pad(pixels, ((0, 0), (64, 64), (0, 0)), mode="reflect")
+        pairs = zip(padded, np.broadcast_to(rows, len(pixels)), strict=True)
+        return np.stack([bscan[64 - step :][: pixels.shape[1]] for bscan, step in pairs])
+
+    changes = {
+        "Moved in depth": [lowered(rows) for rows in (-20, 7, 20, 45)],
+        "Jumps between B-scans": [lowered(np.random.default_rng(0).integers(-10, 11, len(pixels)))],
+        "Moved sideways": [np.roll(pixels, ascans, axis=2) for ascans in (-13, 2, 7)],
+        "Mirrored": [pixels[..., ::-1], pixels[::-1]],
+    }
+    original = drusen_mm3(pixels)
+    return [
+        Figure(
+            f"{name}: drusen (%)", 100 * max(abs(drusen_mm3(p) / original - 1) for p in moved), 5
+        )
+        for name, moved in changes.items()
+    ]
+
+
 def simulated(protocol, count):
     """The share that passes, and each measurement's correlation with the truth."""
     rng = np.random.default_rng(0)
@@ -207,12 +312,17 @@ def simulated(protocol, count):
 
 REAL_FIGURES = (
     against_the_expert,
+    outlined_drusen,
+    fluid_outlines,
+    false_lesions,
+    atrophy,
     under_wide_detachments,
     against_reference_labels,
     against_two_graders,
     against_healthy_labels,
     false_drusen,
     stability,
+    position,
 )
 
 
@@ -222,7 +332,7 @@ def main():
     print("| Error or change | Measured | Limit |\n|---|---|---|")
     for figures in REAL_FIGURES:
         for figure in figures(Path(os.environ["AMDPROG_REAL_DATA"])):
-            print(f"| {figure.name} | {figure.value:.1f} | {figure.limit or ''} |")
+            print(f"| {figure.name} | {figure.value:.3g} | {'' if figure.holds else 'no'} |")
     print(
         "\n| Simulated scans | Passed | Thickness, r | Drusen, r | Foci, r |\n|---|---|---|---|---|"
     )

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from amdprog.retina.analysis import analyse
 from amdprog.retina.signs import (
     AXIAL_UM,
     CUT,
@@ -26,23 +26,25 @@ from amdprog.retina.signs import (
     agreed_signs,
     bscan_scores,
     centre_line,
+    classifier_signs,
     find_signs,
     network_input,
     rescale,
+    with_lesions,
 )
 from amdprog.runtime.machine import reuse_freed_memory
-from amdprog.scans.read import read_scan
-from amdprog.scans.scan import Scan, Spacing
+from amdprog.scans.scan import Scan
 from amdprog.simulation.anatomy import Exudation
 from amdprog.simulation.eye import draw_eye
 from amdprog.simulation.imaging import COARSE, acquire
+from benchmarks import real_scans
+from benchmarks.real_scans import dry_volumes
 from recipes.graded import list_graded
 from recipes.signs.examples import draw_pools
 from recipes.signs.training import train
 
 SOURCES = ("kermany", "octdl")
 ONE_SCANNER_STEPS = 1000
-FUNDUS_COLUMNS = 496
 
 
 def auc(wet, scores):
@@ -119,12 +121,15 @@ def without_retina(scan):
 
 def held_out_patients(table):
     tested = table[table.held_out].copy()
-    tested["score"] = [find_signs(scan).score for scan in tested.scan]
+    tested["score"] = [classifier_signs(scan).score for scan in tested.scan]
+    tested["flag"] = [find_signs(scan).score for scan in tested.scan]
     tested["baseline"] = baseline(table[~table.held_out], tested)
     for source, rows in tested.groupby("source"):
         print(f"{source}: AUC {auc_text(rows)}; baseline {auc_text(rows, 'baseline')}")
-        for label, scores in rows.groupby("label").score:
-            print(f"  {label}: {(scores >= CUT).sum()} of {len(scores)} flagged")
+        print(f"  with the segmentation: AUC {auc_text(rows, 'flag')}")
+        for label, some in rows.groupby("label"):
+            both, alone = (some[["flag", "score"]] >= CUT).sum()
+            print(f"  {label}: {both} of {len(some)} flagged; {alone} by the classifier alone")
     print(
         "suspected against drusen:", auc_text(tested.query("source == 'octdl'"), case="suspected")
     )
@@ -134,7 +139,7 @@ def held_out_patients(table):
         by_scanner = auc_text(rows.assign(label=rows.source), "score", *SOURCES)
         print(f"{label}: the score tells kermany from octdl with AUC {by_scanner}")
     for change in (bordered, cropped, without_retina):
-        tested["changed"] = [find_signs(change(scan)).score for scan in tested.scan]
+        tested["changed"] = [classifier_signs(change(scan)).score for scan in tested.scan]
         moved = (tested.changed - tested.score).abs().mean()
         flipped = ((tested.changed >= CUT) != (tested.score >= CUT)).sum()
         print(
@@ -157,23 +162,6 @@ def across_scanners(graded, table):
             ]
         tested["baseline"] = baseline(table[table.source == source], tested)
         print(f"trained on {source}: {auc_text(tested)}; baseline {auc_text(tested, 'baseline')}")
-
-
-def _stack(folder):
-    paths = sorted(folder.iterdir(), key=lambda path: int(path.stem.split("-")[0]))
-    return np.stack([np.array(Image.open(path).convert("L")) for path in paths])
-
-
-def dry_volumes(real):
-    yield (
-        "drusen-volume",
-        Scan(_stack(real / "drusen-volume/bscans"), Spacing(3.872, 11.182, 29.82)),
-    )
-    for path in sorted(real.glob("xml-exports/*/*.xml")):
-        yield path.parent.name, read_scan(path)
-    for folder in sorted(real.glob("other-volumes/membrane-*")):
-        yield folder.name, Scan(_stack(folder)[..., FUNDUS_COLUMNS:], Spacing(3.87, 11.4, 240))
-    yield "optic-disc", Scan(_stack(real / "other-volumes/optic-disc"), Spacing(3.1, 11.25, 101))
 
 
 def painted_volumes(real, whole):
@@ -203,7 +191,7 @@ def painted_volumes(real, whole):
 def volumes(real):
     dry = dict(dry_volumes(real))
     for name, scan in dry.items():
-        scores, step_um = bscan_scores(scan), scan.spacing.bscan_um
+        scores, step_um = with_lesions(bscan_scores(scan), analyse(scan)), scan.spacing.bscan_um
         samplings = [
             agreed_signs(scores[first::every], every * step_um)
             for every in range(1, int(260 / step_um) + 1)
@@ -215,7 +203,7 @@ def volumes(real):
             f"{sum(s.flagged for s in samplings)} of {len(samplings)} samplings flagged"
         )
     for name, scan in painted_volumes(real, dry["drusen-volume"]):
-        print(f"{name}: {find_signs(scan)}")
+        print(f"{name}: {find_signs(scan).describe()}")
 
 
 def simulated_eyes(count=100):
@@ -223,8 +211,21 @@ def simulated_eyes(count=100):
     for name, month in (("dry", np.inf), ("wet", 10), ("subtle", 10)):
         fluids = (Exudation.draw(rng, subtle=name == "subtle") for _ in range(count))
         eyes = (replace(draw_eye(rng), conversion_month=month, exudation=one) for one in fluids)
-        flagged = sum(find_signs(acquire(eye, 12, COARSE, rng).scan).flagged for eye in eyes)
-        print(f"simulated, {name}: {flagged} of {count} flagged")
+        _count(f"simulated, {name}", [acquire(eye, 12, COARSE, rng).scan for eye in eyes])
+
+
+def _count(name, scans):
+    both, alone = (
+        sum(find(scan).flagged for scan in scans) for find in (find_signs, classifier_signs)
+    )
+    print(f"{name}: {both} of {len(scans)} flagged; {alone} by the classifier alone")
+
+
+def other_bscans(real):
+    _count("dry atrophy", [scan for scan, true in real_scans.atrophy_labels(real) if true.any()])
+    mixed = {int(p.stem): real_scans.bscan(p) for p in sorted(real.glob("bscans-mixed/*.png"))}
+    _count("bscans-mixed without fluid", [mixed.pop(n) for n in real_scans.WITHOUT_FLUID])
+    _count("bscans-mixed with fluid or holes", list(mixed.values()))
 
 
 def main():
@@ -234,6 +235,7 @@ def main():
         across_scanners(graded, graded_table(graded))
     else:
         held_out_patients(graded_table(graded))
+        other_bscans(real)
         volumes(real)
         simulated_eyes()
 

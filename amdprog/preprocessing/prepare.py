@@ -12,7 +12,7 @@ from amdprog.preprocessing.segmentation import StoredSegmentation
 from amdprog.retina.analysis import Retina, analyse
 from amdprog.retina.crop import Crop
 from amdprog.retina.prepare import UnusableScanError, field_fault, prepare_retina
-from amdprog.retina.signs import NeovascularSigns, find_signs
+from amdprog.retina.signs import NeovascularSigns, classifier_signs, find_signs
 from amdprog.scans.scan import Scan
 
 
@@ -110,7 +110,7 @@ def prepare(
             named,
             retina,
             prepare_retina(retina, crop, margin=margin).crop if crop else None,
-            find_signs(scan, retina.quality) if signs else None,
+            find_signs(scan, retina) if signs else None,
         )
     except Exception as error:
         return Failure.of(named, error, _signs_of_failed(scan, retina) if signs and scan else None)
@@ -127,7 +127,6 @@ def _signs_of_failed(scan: Scan, retina: Retina | None) -> NeovascularSigns | No
     """An eye with fluid needs attention whether or not its scan gets a number."""
     signs = None
     with suppress(Exception):  # What failed once may fail again, and the first error is reported.
-        signs = find_signs(scan, retina.quality if retina else None)
-        if signs.flagged and not retina:  # Only the quality check tells if it is upside down.
-            signs = find_signs(scan, analyse(scan).quality)
+        signs = classifier_signs(scan)
+        signs = find_signs(scan, retina)
     return signs

@@ -111,17 +111,6 @@ class ScaledImage:
         start, stop = ((depth - band.top_um) / self.axial_um for depth in (start_um, stop_um))
         return np.asarray(window(band.values.shape[1], start, stop)[0] @ band.values)
 
-    def trace(self, score: Volume, *, max_slope: float, stiffness: float) -> Surface:
-        """The depths of the path with the highest mean of `score - stiffness * slope**2`."""
-        rows, slope = score.shape[1], self.axial_um / self.lateral_um
-        max_step = int(np.clip(round(max_slope / slope), 1, rows))
-        path = best_path(score, max_step, stiffness * slope**2)
-        # The top of the parabola through three scores places the path between rows.
-        three_rows = np.clip(path[:, None] + np.arange(-1, 2)[:, None], 0, rows - 1)
-        above, at, below = np.take_along_axis(score, three_rows, axis=1).swapaxes(0, 1)
-        shift = (below - above) / np.maximum(2 * (2 * at - above - below), 1e-6)
-        return np.asarray(self.depths_um[path, 0] + self.axial_um * np.clip(shift, -0.5, 0.5))
-
     def from_scan(self, rows: Surface) -> Surface:
         """A surface in the scan's rows and A-scans, as depths at its columns."""
         return at_ascans(rows, np.arange(rows.shape[1]), self.ascans) * self.axial_um

@@ -1,33 +1,20 @@
-"""Layer segmentation: what a small network sees in each pixel, and then a search for paths.
+"""Segmentation of layers and lesions, from the network's `Evidence`.
 
-`weights/layers.md` says how the network was trained.
-
-A network gives the evidence for each surface, and a path search makes the surface continuous.
-The network's columns are wide, so each surface is then moved a little, onto the image's own edge.
+A path search makes each surface continuous, and BM is bridged where it does not show.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit
 
-from amdprog.retina import shipped
-from amdprog.retina.image import ScaledImage, Volume, at_ascans, best_path, smooth
-from amdprog.retina.lesions import Lesions
+from amdprog.retina.evidence import COLUMNS_PER_CELL, SHIPPED, Evidence, Network
+from amdprog.retina.image import ScaledImage, at_ascans, best_path, smooth
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL, Lesions
+from amdprog.retina.resample import averaging
 from amdprog.scans.scan import Scan, Surface
-
-ROW_UM, COLUMN_UM = 4.0, 44.0
-ROWS_PER_CELL = 4
-# The network halves its cells three times.
-_BLOCK = 8
-
-Network = Callable[[NDArray[np.float32]], list[NDArray[np.float32]]]
-SHIPPED: Network = partial(shipped.run, "layers")
 
 Surfaces = NDArray[np.float32]
 """(ILM, RPE or BM; B-scans; columns)."""
@@ -38,61 +25,9 @@ _STEP_COST, _MAX_STEP = 0.2, 5
 _MAX_TIE_COST = 3.0
 # BM is the stiffest surface, so its evidence counts least against the cost of a step.
 _WEIGHTS = np.array([1, 1, 0.4], np.float32)[:, None, None, None]
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The network's answer, in cells of about 16 × 44 µm.
-
-    Attributes:
-        image: What the network was shown.
-        scores: (ILM, RPE or BM; B-scans; cells; columns). The log of the chance that the surface
-            lies in the cell, less that of the column's likeliest cell.
-        depths_um: The same axes. Exactly where the surface lies, if it is in the cell.
-        disc, inverted: (B-scans, columns). The chance that the column is on the optic disc, and
-            that it is upside down.
-    """
-
-    image: ScaledImage
-    scores: NDArray[np.float32]
-    depths_um: NDArray[np.float32]
-    disc: Surface
-    inverted: Surface
-
-    @classmethod
-    def of(cls, image: ScaledImage, network: Network = SHIPPED, *, second: bool = False) -> Self:
-        """A `second` look is at the mirror image, in larger cells, so that it errs elsewhere."""
-        zoom, step = (1.25, -1) if second else (1.0, 1)
-        _, rows, columns = image.values.shape
-        image = image.resized(
-            _whole_blocks(rows * image.axial_um / (zoom * ROW_UM), _BLOCK * ROWS_PER_CELL),
-            _whole_blocks(columns * image.lateral_um / (zoom * COLUMN_UM), _BLOCK),
-        )
-        # One B-scan at a time is as quick, and needs little memory.
-        answers = [network(bscan[None, None, :, ::step]) for bscan in normalised(image.values)]
-        scores, offsets, kinds = (
-            np.stack([part[0, ..., ::step] for part in parts], axis=1)
-            for parts in zip(*answers, strict=True)
-        )
-        scores -= scores.max(axis=2, keepdims=True)
-        centres_um = image.depths_um.reshape(-1, ROWS_PER_CELL).mean(axis=1, keepdims=True)
-        offsets *= ROWS_PER_CELL * image.axial_um
-        offsets += centres_um
-        return cls(image, scores, offsets, *expit(kinds))
-
-
-def normalised(images: Volume) -> Volume:
-    """Each B-scan from 0 in its background to 1 in its brightest layer."""
-    ranked = np.sort(images[:, ::3, ::3].reshape(len(images), -1), axis=1)
-    # Pure black may be padding, which is darker than the scanner's noise.
-    black = np.minimum((ranked <= 0).sum(axis=1), ranked.shape[1] // 2)
-    dark = ranked[np.arange(len(images)), black + (ranked.shape[1] - black) // 8]
-    span = np.maximum(ranked[:, int(0.99 * ranked.shape[1])] - dark, 4)
-    return np.asarray(np.clip((images - dark[:, None, None]) / span[:, None, None], -0.2, 1.5))
-
-
-def _whole_blocks(size: float, block: int) -> int:
-    return block * max(round(size / block), 1)
+# A pocket of fluid is kept only if the network is sure of enough of it. The nuclear layers of a dry
+# eye can look like a cyst, so of cysts it must be surer.
+_SURE_OF_CYST, _SURE_OF_SUBRETINAL, _MIN_SURE_UM2 = 0.97, 0.8, 500
 
 
 def trace(evidence: Evidence, bscan_um: float | None) -> Surfaces:
@@ -100,16 +35,20 @@ def trace(evidence: Evidence, bscan_um: float | None) -> Surfaces:
     scores = np.maximum(evidence.scores, -_MAX_DOUBT)
     cells = _best_paths(scores)
     if bscan_um and scores.shape[1] > 2:
-        cells = _tied(scores, cells, (20 + bscan_um / 5) / evidence.image.axial_um / ROWS_PER_CELL)
+        cells = _tied(scores, cells, (20 + bscan_um / 5) / evidence.cell_um)
 
     near = np.clip(cells[:, :, None] + np.arange(-1, 2)[:, None], 0, scores.shape[2] - 1)
     chances = np.exp(np.take_along_axis(scores, near, axis=2))
-    depths = np.take_along_axis(evidence.depths_um, near, axis=2)
-    ilm, rpe, bm = np.average(depths, axis=2, weights=chances)
     # A surface that shows clearly lies between the centres of two cells.
     pair = chances[2, :, 1] + chances[2, :, ::2].max(axis=1)
     support = np.minimum(pair / np.exp(scores[2]).sum(axis=1), 1)
-    return np.stack([ilm, rpe, _bridged(bm, support, evidence)])
+    near, chances, support = (
+        part.repeat(COLUMNS_PER_CELL, -1) for part in (near, chances, support)
+    )
+    places = near + 0.5 + np.take_along_axis(evidence.offsets, near, axis=2)
+    depths_um = np.average(places, axis=2, weights=chances) * evidence.cell_um
+    ilm, rpe, bm = depths_um.astype(np.float32)
+    return np.stack([ilm, rpe, _bridged(bm, support, evidence)]) + evidence.tops_um[:, None]
 
 
 def _best_paths(scores: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -139,7 +78,7 @@ def _bridged(bm: Surface, support: Surface, evidence: Evidence) -> Surface:
 
     `support` is the share of each column's evidence that lies at `bm`.
     """
-    lateral_um = evidence.image.lateral_um
+    lateral_um = evidence.column_um
     trust = weights = (support * (1 - evidence.disc)) ** 3
     # Ever more supple curves, each of which ignores whatever lies far from the last.
     for length_um in (900, 700, 500, 350):
@@ -181,58 +120,46 @@ class Segmentation:
 def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segmentation:
     """Any image gets three ordered surfaces. Whether they lie on a retina is for `quality`."""
     evidence = Evidence.of(image, network)
-    depths = trace(evidence, scan.spacing.bscan_um if scan.is_raster else None)
-    ilm, rpe, bm = (at_ascans(depth, evidence.image.ascans, image.ascans) for depth in depths)
-    fine = replace(image, values=normalised(image.values))
-    ilm, rpe, bm = _exact_ilm(fine, ilm), _exact_rpe(fine, rpe, bm), _exact_bm(fine, bm)
+    _, rows, width = scan.pixels.shape
+    ilm, rpe, bm = trace(evidence, scan.spacing.bscan_um if scan.is_raster else None)
     rpe = np.minimum(rpe, bm)
     ilm = np.minimum(ilm, rpe)
-
-    _, rows, width = scan.pixels.shape
-    ascans = np.arange(width)
-    surfaces = (at_ascans(depth, image.ascans, ascans) / image.axial_um for depth in (ilm, rpe, bm))
+    *depths_um, atrophy = (
+        at_ascans(values, evidence.ascans, np.arange(width))
+        for values in (ilm, rpe, bm, evidence.atrophy)
+    )
     return Segmentation(
-        Layers(*(np.clip(surface, 0, rows - 1) for surface in surfaces)),
-        at_ascans(evidence.disc, evidence.image.ascans, image.ascans),
-        at_ascans(evidence.inverted, evidence.image.ascans, image.ascans),
-        Lesions.none(scan.pixels.shape),
+        Layers(*(np.clip(depth / image.axial_um, 0, rows - 1) for depth in depths_um)),
+        at_ascans(evidence.disc, evidence.ascans, image.ascans),
+        at_ascans(evidence.inverted, evidence.ascans, image.ascans),
+        Lesions(_fluid(evidence, scan), atrophy > 0.5),
     )
 
 
-def _exact_ilm(image: ScaledImage, guide: Surface) -> Surface:
-    band = image.band(guide, -30, 30).blurred(axial_um=2, lateral_um=15)
-    step = band.mean(0, 10) - band.mean(-10, 0)
-    offset = band.trace(step - _straying(band, 30), max_slope=0.3, stiffness=0.5)
-    return smooth(guide + offset, 20 / image.lateral_um)
-
-
-def _exact_rpe(image: ScaledImage, guide: Surface, bm: Surface) -> Surface:
-    """The network's wide columns cut the tops off small drusen, so over those the RPE may rise.
-
-    Elsewhere it may not, or it would climb to the bright band above it.
-    """
-    band = image.band(guide, -40, 35).blurred(axial_um=2, lateral_um=15)
-    lift_um = bm - guide - np.median(bm - guide)
-    free = np.clip((lift_um[:, None] - 8) / 6, 0, 1).astype(np.float32) * (band.depths_um < 0)
-    cost = free * _straying(band, 150) + (1 - free) * _straying(band, 25)
-    offset = band.trace(band.mean(-14, 14) - cost, max_slope=0.8, stiffness=0.6)
-    return smooth(guide + offset, 20 / image.lateral_um)
-
-
-def _exact_bm(image: ScaledImage, guide: Surface) -> Surface:
-    band = image.band(guide, -25, 25).blurred(axial_um=2, lateral_um=40)
-    step = band.mean(-7, 0) - band.mean(0, 8)
-    offset = band.trace(step - _straying(band, 35), max_slope=0.2, stiffness=10)
-    return smooth(guide + offset, 150 / image.lateral_um)
-
-
-def _straying(band: ScaledImage, reach_um: float) -> Volume:
-    """The cost of leaving the network's surface. At `reach_um` it outweighs any edge."""
-    return np.asarray((band.depths_um / reach_um) ** 2, np.float32)
+def _fluid(evidence: Evidence, scan: Scan) -> NDArray[np.uint8]:
+    """The pockets of fluid, on the scan's own grid."""
+    fluid = np.zeros(scan.pixels.shape, np.uint8)
+    row_um = evidence.cell_um / 2
+    _, rows, width = fluid.shape
+    for index in np.flatnonzero(evidence.fluid.max(axis=(0, 2, 3)) > 0):
+        cysts, subretinal = chances = expit(evidence.fluid[:, index])
+        # Pockets are joined by their doubtful rims too.
+        pockets, count = ndimage.label(cysts + subretinal > 0.3)
+        sure = cysts + subretinal > np.where(cysts > subretinal, _SURE_OF_CYST, _SURE_OF_SUBRETINAL)
+        sure_um2 = np.bincount(pockets[sure], minlength=count + 1) * row_um * evidence.column_um
+        chances *= (sure_um2 >= _MIN_SURE_UM2)[pockets]
+        if chances.any():
+            places = (np.arange(rows) * scan.spacing.axial_um - evidence.tops_um[index]) / row_um
+            down = averaging((places - 0.5,), np.ones(1), pockets.shape[:1])
+            across = (at_ascans(one, evidence.ascans, np.arange(width)) for one in chances)
+            cysts, subretinal = (down @ one for one in across)
+            kinds = np.where(cysts > subretinal, INTRARETINAL, SUBRETINAL)
+            fluid[index] = kinds * (cysts + subretinal > 0.5)
+    return fluid
 
 
 def second_estimate(image: ScaledImage, network: Network = SHIPPED) -> Surfaces:
     """Depths in µm at the image's columns, from a second look at each B-scan by itself."""
     evidence = Evidence.of(image, network, second=True)
     depths = trace(evidence, None)
-    return np.stack([at_ascans(depth, evidence.image.ascans, image.ascans) for depth in depths])
+    return np.stack([at_ascans(depth, evidence.ascans, image.ascans) for depth in depths])

@@ -1,12 +1,13 @@
-"""Signs of neovascular AMD, found by a small network that was trained on real B-scans.
+"""Signs of neovascular AMD, from the segmentation and a classifier trained on real B-scans.
 
-It sees each B-scan at a fixed scale, straightened, and on one grey scale. No layer segmentation is
-used, because segmentation is least reliable in the eyes that matter here. `weights/signs.md` says
-how well it does.
+The classifier sees each B-scan at a fixed scale, straightened, and on one grey scale. It needs no
+layers, which are least reliable in the eyes that matter here. The segmentation adds the fluid that
+it misses, tells atrophy from a scar, and says what was seen. `weights/signs.md` has the results.
 """
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,17 +17,24 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from amdprog.retina import shipped
-from amdprog.retina.quality import UPSIDE_DOWN, WRONG_SPACING, Quality
+from amdprog.retina.analysis import Retina, analyse
+from amdprog.retina.quality import UPSIDE_DOWN, WRONG_SPACING
 from amdprog.retina.resample import averaging, percentile, shift_columns
-from amdprog.scans.scan import Scan, Spacing, name_runs
+from amdprog.scans.scan import Flags, Scan, Spacing, Surface, name_runs
 
 Scores = NDArray[np.float64]
+Kind = Literal["cysts", "subretinal fluid", "detachment"]
 
 CUT = 0.8
 """The score from which a scan is flagged."""
 
 _AGREEMENT_UM = 240
 _BATCH = 8
+# This much fluid in a B-scan scores `CUT`.
+_FLUID_UM2 = 5000.0
+# Atrophy is dry if the RPE beside it is raised by less than this area, and the retina not swollen.
+_DRY_ELEVATION_UM2, _DRY_THICKNESS_UM = 55_000.0, 375.0
+_ATROPHY_ODDS = 0.01
 
 Picture = NDArray[np.float32]
 """(depth, A-scans). NaN marks what lies outside the scanned area."""
@@ -41,36 +49,99 @@ _MIN_COLUMNS, _MIN_CONTRAST, _MIN_BANDING = 16, 0.03, 0.18
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What the segmentation shows, and in which B-scans."""
+
+    kind: Kind
+    bscans: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class NeovascularSigns:
     """Whether a scan looks like neovascular AMD, active or scarred.
 
+    B-scans are counted from 1 in the file's order.
+
     Attributes:
         score: From 0 to 1. It ranks scans, and is not a calibrated probability.
-        bscans: Those that show signs, counted from 1 in the file's order. Empty unless `flagged`.
+        bscans: Those that show signs. Empty unless `flagged`.
+        seen: What they show. It is empty if the classifier alone saw something, such as a scar.
     """
 
     score: float
     flagged: bool
     bscans: tuple[int, ...]
+    seen: tuple[Finding, ...] = ()
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(finding.kind for finding in self.seen)
 
     def describe(self) -> str:
         if not self.flagged:
             return "none found"
-        return f"FOUND in {name_runs(np.isin(np.arange(1, max(self.bscans) + 1), self.bscans))}"
+        seen = ", ".join(
+            one.kind if one.bscans == self.bscans else f"{one.kind} ({_named(one.bscans)})"
+            for one in self.seen
+        )
+        return f"FOUND in {_named(self.bscans)}{seen and ': '}{seen}"
 
 
-def find_signs(scan: Scan, quality: Quality | None = None) -> NeovascularSigns:
-    """Look for signs in a volume or a single B-scan.
+def _named(numbers: tuple[int, ...]) -> str:
+    return name_runs(np.isin(np.arange(1, max(numbers) + 1), numbers))
 
-    Upside down, a dry retina looks diseased. So the scan is turned if its `quality` says so.
+
+def _numbers(flags: Flags) -> tuple[int, ...]:
+    return tuple((np.flatnonzero(flags) + 1).tolist())
+
+
+def find_signs(scan: Scan, retina: Retina | None = None) -> NeovascularSigns:
+    """Look for signs in a volume or a single B-scan. Pass its `retina`, if it is analysed already.
+
+    Upside down, a dry retina looks diseased. So the scan is turned if the quality check says so.
     If that distrusts the spacing, the field is taken to be square, as most are.
     """
-    if quality and UPSIDE_DOWN in quality.reasons:
-        scan = replace(scan, pixels=scan.pixels[:, ::-1])
-    scores, bscan_um = bscan_scores(scan), scan.spacing.bscan_um
-    if quality and any(reason.startswith(WRONG_SPACING) for reason in quality.reasons):
-        bscan_um = scan.pixels.shape[2] * scan.spacing.lateral_um / len(scores)
-    return agreed_signs(scores[::-1] if scan.bscans_reversed else scores, bscan_um)
+    retina = retina or analyse(scan)
+    if UPSIDE_DOWN in retina.quality.reasons:
+        scan = replace(scan, pixels=scan.pixels[:, ::-1], layers={})
+        retina = analyse(scan)
+    bscan_um, maps = scan.spacing.bscan_um, retina.topography
+    if any(reason.startswith(WRONG_SPACING) for reason in retina.quality.reasons):
+        bscan_um = scan.pixels.shape[2] * scan.spacing.lateral_um / len(scan.pixels)
+    in_file = slice(None, None, -1 if scan.bscans_reversed else 1)
+    signs = agreed_signs(with_lesions(bscan_scores(scan), retina)[in_file], bscan_um)
+
+    flagged = np.isin(np.arange(1, len(scan.pixels) + 1), signs.bscans)
+    heights_um: dict[Kind, Surface] = {
+        "cysts": maps.intraretinal_um,
+        "subretinal fluid": maps.subretinal_um,
+        "detachment": maps.detachment_um,
+    }
+    seen = (
+        Finding(kind, _numbers(flagged & heights.any(axis=1)[in_file]))
+        for kind, heights in heights_um.items()
+    )
+    return replace(signs, seen=tuple(finding for finding in seen if finding.bscans))
+
+
+def classifier_signs(scan: Scan) -> NeovascularSigns:
+    """For a scan that cannot be segmented."""
+    scores = bscan_scores(scan)
+    return agreed_signs(scores[::-1] if scan.bscans_reversed else scores, scan.spacing.bscan_um)
+
+
+def with_lesions(scores: Scores, retina: Retina) -> Scores:
+    """The classifier's scores, raised by fluid, and lowered where dry atrophy explains them."""
+    maps, lateral_um = retina.topography, retina.scan.spacing.lateral_um
+    fluid_um = maps.intraretinal_um + maps.subretinal_um
+    # A score of 0 means that the B-scan shows no retina.
+    fluid = fluid_um.sum(axis=1, dtype=float) * (scores > 0) * lateral_um / _FLUID_UM2
+    dry_atrophy = maps.atrophy.any(axis=1) & (fluid == 0)
+    dry_atrophy &= maps.elevation_um.sum(axis=1) * lateral_um < _DRY_ELEVATION_UM2
+    # The nerve fibres thicken the retina near the optic disc, so a few A-scans may exceed it.
+    dry_atrophy &= (maps.visible & (maps.thickness_um > _DRY_THICKNESS_UM)).mean(axis=1) < 0.03
+    lowered = scores * np.where(dry_atrophy, _ATROPHY_ODDS, 1)
+    return np.maximum(lowered / (lowered + 1 - scores), CUT * fluid / (CUT * fluid + 1 - CUT))
 
 
 def bscan_scores(scan: Scan) -> Scores:
@@ -99,8 +170,8 @@ def agreed_signs(scores: Scores, bscan_um: float | None) -> NeovascularSigns:
     count = min(steps + 1, len(scores))
     agreed = np.sort(sliding_window_view(scores, count), axis=1)[:, (count - 1) // 4]
     in_flagged_stretch = np.convolve(agreed >= CUT, np.ones(count)) > 0
-    numbers = np.flatnonzero(in_flagged_stretch & (scores >= CUT)) + 1
-    return NeovascularSigns(float(agreed.max()), bool(numbers.size), tuple(numbers.tolist()))
+    numbers = _numbers(in_flagged_stretch & (scores >= CUT))
+    return NeovascularSigns(float(agreed.max()), bool(numbers), numbers)
 
 
 def network_input(bscan: NDArray[np.uint8], spacing: Spacing, margin: int = 0) -> Picture | None:

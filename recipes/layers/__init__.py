@@ -1,1 +1,1 @@
-"""Training `amdprog/retina/weights/layers.onnx`, the network that gives each surface's evidence."""
+"""Training `amdprog/retina/weights/layers.onnx`, the network for layers and lesions."""

@@ -1,4 +1,4 @@
-"""python -m recipes.layers FOLDER, where FOLDER holds `bscans-graded` and `bscans-healthy`."""
+"""python -m recipes.layers FOLDER, where FOLDER holds the three sets that `layers.md` names."""
 
 import sys
 from pathlib import Path

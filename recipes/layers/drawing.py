@@ -6,16 +6,16 @@ network must rely on the order of the bands.
 
 import numpy as np
 
-from amdprog.retina.layers import ROW_UM
-from recipes.layers.bscans import STEP_UM, BScan
+from amdprog.retina.evidence import COLUMN_UM, ROW_UM
+from recipes.layers.bscans import BScan
 from recipes.layers.chance import BLOBS, MOTTLE, log_uniform, ramp, texture, wave
 
-SHAPE = 400, 380
-BM_UM = 900.0
+SHAPE = 300, 380
+BM_UM = 650.0
 
 
 def drawn(rng: np.random.Generator) -> BScan:
-    x_um = STEP_UM * (np.arange(SHAPE[1]) - SHAPE[1] / 2)
+    x_um = COLUMN_UM * (np.arange(SHAPE[1]) - SHAPE[1] / 2)
     height_um = BM_UM - ROW_UM * np.arange(SHAPE[0], dtype=np.float32)[:, None]
     blur_um, unevenness = rng.uniform(4, 13), rng.uniform(0, 0.13)
     bands = _bands(rng, x_um)
@@ -29,7 +29,8 @@ def drawn(rng: np.random.Generator) -> BScan:
 
     heights_um = np.broadcast_arrays(top_um, bands[0][0] / 2, 0)
     surfaces = np.float32(BM_UM - np.stack(heights_um))
-    return BScan(image.astype(np.float16), surfaces, np.zeros(SHAPE[1], np.float32))
+    disc, atrophy = np.zeros((2, SHAPE[1]), np.float32)
+    return BScan(image.astype(np.float16), surfaces, np.zeros(SHAPE, np.int8), disc, atrophy)
 
 
 def _bands(rng, x_um):

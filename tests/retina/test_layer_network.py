@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from amdprog.retina.image import ScaledImage
-from amdprog.retina.layers import Evidence, trace
+from amdprog.retina.evidence import Evidence
+from amdprog.retina.layers import trace
 
 CELLS = np.arange(60, dtype=np.float32)[:, None]
 # The eye moves in depth between the five B-scans.
@@ -14,9 +14,10 @@ def scores_at(cells):
 
 
 def traced(scores, bscan_um=120):
-    image = ScaledImage(np.zeros((5, 240, 80), np.float32), 4, 44, 0, 1)
-    depths_um, nothing = np.broadcast_to(16 * CELLS, scores.shape), np.zeros((5, 80), np.float32)
-    return trace(Evidence(image, scores, depths_um, nothing, nothing), bscan_um) / 16
+    tops_um, offsets = np.full(5, -8, np.float32), np.zeros((3, 5, 60, 160), np.float32)
+    nothing = [np.zeros((5, 160), np.float32)] * 4
+    evidence = Evidence(tops_um, 16, 22, np.arange(160), scores, offsets, *nothing)
+    return trace(evidence, bscan_um)[..., ::2] / 16
 
 
 def test_neighbours_settle_a_bscan_that_is_in_doubt():

@@ -3,9 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from amdprog.retina.analysis import analyse
 from amdprog.retina.layers import NAMES
+from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL
 from amdprog.scans.read import read_scan
 from amdprog.scans.scan import Spacing
+from amdprog.simulation.anatomy import Exudation
+from amdprog.simulation.eye import draw_eye
+from amdprog.simulation.imaging import COARSE, acquire
 from benchmarks.layers import REAL_FIGURES, drusen_volume, own_layers
 from tests.retina.banded import DEPTH_UM, SPACING, X_MM, mound, phantom, with_disc, with_pixels
 
@@ -80,10 +85,46 @@ def test_one_bscan_is_enough():
     assert np.abs(own_layers(single).bm[0] - truth.bm[10]).mean() < 1
 
 
+def test_the_layers_move_exactly_with_the_image():
+    scan, _ = phantom(**EYES["drusen"])
+    found, jumps = own_layers(scan), np.random.default_rng(0).integers(-20, 21, 21)
+    jumped = [np.roll(bscan, rows, axis=0) for bscan, rows in zip(scan.pixels, jumps, strict=True)]
+    moved = own_layers(with_pixels(scan, np.array(jumped)[..., ::-1]))
+    for name in NAMES:
+        back = getattr(moved, name)[:, ::-1] - jumps[:, None]
+        assert np.median(np.abs(back - getattr(found, name))) < 0.01, name
+
+
+def simulated(seed, **changes):
+    rng = np.random.default_rng(seed)
+    eye = replace(draw_eye(rng), **{"conversion_month": np.inf, "atrophy_month": np.inf} | changes)
+    truth = acquire(eye, 12, COARSE, rng)
+    return analyse(truth.scan).lesions, truth
+
+
+def dice(found, true):
+    return 2 * (found & true).sum() / (found.sum() + true.sum())
+
+
+def test_each_kind_of_fluid_is_found_where_it_is():
+    exudation = Exudation.draw(np.random.default_rng(4), subtle=False)
+    found, truth = simulated(0, conversion_month=6, exudation=exudation)
+    for kind in (INTRARETINAL, SUBRETINAL):
+        assert dice(found.fluid == kind, truth.fluid == kind) > 0.7
+    assert not found.atrophy.any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_atrophy_is_found_and_neither_it_nor_drusen_is_fluid(seed):
+    found, truth = simulated(seed, atrophy_month=-30)
+    assert dice(found.atrophy, truth.atrophy) > 0.8
+    assert not found.fluid.any()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("figures", REAL_FIGURES)
 def test_real_scans_stay_within_the_limits(real_data, figures):
-    assert [row for row in figures(real_data) if row.limit and not row.value <= row.limit] == []
+    assert [row for row in figures(real_data) if not row.holds] == []
 
 
 @pytest.mark.slow

@@ -189,7 +189,7 @@ def test_the_spacing_of_a_denser_or_sparser_scan_is_refused(factor, shape):
     retina = assert_fails(stretched, "its spacing seems wrong")
     assert shape in retina.quality.reasons[0]
     assert retina.measurements == Measurements()
-    signs = find_signs(stretched, retina.quality)
+    signs = find_signs(stretched, retina)
     assert signs.score == find_signs(scan).score
     truly_oblong = scan.pixels[:, :, 28:-28] if factor > 1 else scan.pixels[11:-11]
     assert analyse(replace(scan, pixels=truly_oblong, layers={}, spacing_given=True)).quality.passed
