@@ -52,6 +52,7 @@ class QueuePage:
                 "table_row": eye.row,
                 "row": row if self.ids else row | {"patient": ""},
                 "probability": found.dating.probability,
+                "doubtful": found.dating.verdict == "unsure" or not found.dating.has_drusen,
                 "disagreement": found.disagreement,
                 "visits": visits,
             }

@@ -72,6 +72,7 @@ function open(next) {
   const sure = ` (${Math.min(99, Math.round(100 * eye.probability))}% sure)`;
   one("#suggested").textContent = eye.disagreement ?? (kind === "unsure" ? "No suggestion." : `Suggested: ${between || words(suggestion())}${sure}.`);
   one("#note").textContent = eye.disagreement ? `See row ${eye.table_row} of the visits table.` : note;
+  one("#note").classList.toggle("doubtful", eye.doubtful);
 
   one("#line").max = pictures ? pictures.count - 1 : 0;
   one("#ticks").setAttribute("viewBox", `0 0 ${one("#line").max || 1} 2`);
