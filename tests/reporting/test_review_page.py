@@ -10,7 +10,9 @@ import pytest
 from joblib import parallel_config
 from PIL import Image
 
+from amdprog.preprocessing import prepare as preparing
 from amdprog.reporting.review import review
+from amdprog.retina.signs import Finding, NeovascularSigns
 from amdprog.scans.write import write_nrrd
 from tests.predict.eyes import visit
 from tests.reporting.browser import check_on_phone, open_page, sheets_of
@@ -103,6 +105,17 @@ def test_each_of_a_folders_unrelated_bscans_gets_a_row(report, amdprog):
     assert "Mean thickness" in printed
     assert "not a volume" not in printed
     assert "only two numbers" in amdprog("measure", "Jane Doe", "--spacing", "10,44,250").err
+
+
+def test_the_flag_says_what_it_saw_and_leads_there(report, monkeypatch):
+    seen = Finding("cysts", (3,)), Finding("subretinal fluid", (4, 5, 6))
+    signs = NeovascularSigns(0.9, True, (3, 4, 5, 6), seen)
+    monkeypatch.setattr(preparing, "find_signs", lambda *_: signs)
+    page, _ = report({"a": visit(1, 0)})
+    assert signs.describe() in page
+    buttons = re.findall(r'data-bscan="(\d+)">Show the ([^<]+)', page)
+    assert buttons == [("3", "cysts"), ("5", "subretinal fluid")]
+    assert re.findall(r'data-number="(\d+)".*<b class="signs"', page) == list("3456")
 
 
 def test_a_scan_that_cannot_be_drawn_keeps_its_numbers(report, monkeypatch):
