@@ -173,9 +173,10 @@ def _break_scores(distances: _Distances, detour: Floats) -> Floats:
     # The mean shows a wrong order in sparse B-scans too, but follows every segmentation error.
     mean = _odd_steps(mean_um, _LEAST_STEP_UM, bscan_um).min(axis=0)
     median, between = (_odd_steps(each, _LEAST_STEP_UM / 2, bscan_um)[0] for each in robust_um)
-    alone = detour * inner * np.maximum(mean / 1.55, 1) * np.sqrt(np.minimum(median, between))
+    plain = detour * np.maximum(mean / 1.55, 1)
+    alone = (plain > 1.5) * plain * inner * np.sqrt(np.minimum(median, between))
     seam = detour * mean * (median * between) ** 0.25
-    return np.where(detour > [[1.15], [1.05]], np.maximum([alone, seam], 1), 1)
+    return np.where(detour > 1.05, np.maximum([alone, seam], 1), 1)
 
 
 def _flat_rpe(maps: Maps) -> Surface:
