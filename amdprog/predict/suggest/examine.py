@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
@@ -13,7 +13,6 @@ from amdprog.errors import InputError
 from amdprog.files import remove
 from amdprog.params import DAYS_PER_MONTH, CropParams
 from amdprog.predict.suggest.archive import FollowedEye, Visit, segmentation_file
-from amdprog.predict.suggest.detection import Detector
 from amdprog.preprocessing.named_scan import NamedScan
 from amdprog.preprocessing.prepare import Failure, PreparedScan, UnreadScanError, prepare
 from amdprog.preprocessing.segmentation import StoredSegmentation
@@ -23,6 +22,9 @@ from amdprog.runtime.keys import code_digest, digest
 from amdprog.runtime.work import Work
 from amdprog.study import EXCLUSIONS, Study
 from amdprog.tables import Row
+
+if TYPE_CHECKING:
+    from amdprog.predict.suggest.detection import Detector
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Examiner:
 
     study: Study | None
     excluded: frozenset[str]
-    model: Detector | None = None
+    model: "Detector | None" = None
     work: Work | None = None
     draw: Draw | None = None
 
