@@ -82,7 +82,7 @@ def _blamed(retina: Retina) -> list[range]:
     quality = retina.quality
     named = " ".join(_NAMED_BSCANS.findall("; ".join(quality.reasons + quality.notes)))
     runs = re.findall(r"(\d+)(?:–(\d+))?", named)
-    return [range(int(first), int(last or first) + 1) for first, last in runs]
+    return [range(int(first), int(last or first) + 1) for first, last in dict.fromkeys(runs)]
 
 
 def _registration_row(

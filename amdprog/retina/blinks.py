@@ -155,7 +155,7 @@ def gap_fault(
     if short and (lost & central).sum() * step_um <= MAX_LOST_UM:
         return None
     named = name_bscans(scan, np.isin(bscans, np.concatenate(gaps)))
-    return f"a blink or a shadow hides {named}, and too much is missing to interpolate"
+    return f"a blink or a shadow hides {named}, and too much is missing to interpolate safely"
 
 
 def bridge(scan: Scan, layers: Layers, lost: Flags) -> tuple[Scan, Layers]:
