@@ -19,6 +19,7 @@ from amdprog.preprocessing.prepare import PreparedScan, prepare, required
 from amdprog.preprocessing.segmentation import find_stored
 from amdprog.retina.analysis import ORIGIN_COLUMNS, Retina
 from amdprog.retina.crop import Crop
+from amdprog.retina.hole import has_hole
 from amdprog.retina.measurements import Measurements
 from amdprog.retina.prepare import as_horizontal
 from amdprog.scans.geometry import SPACING_COLUMNS, spacing_in
@@ -29,6 +30,7 @@ from amdprog.tables import Row, read_table
 _SCAN_COLUMNS = (
     *("status", "reason", "notes", "simulated", "scanner", "make", *SPACING_COLUMNS),
     *("kept", "quality_score", "weakest_check", "neovascular_signs", "neovascular_signs_score"),
+    "macular_hole",
     *(field.name for field in fields(Measurements)),
     *ORIGIN_COLUMNS,
 )
@@ -92,6 +94,7 @@ def cells_of(prepared: PreparedScan) -> Row:
         "weakest_check": retina.quality.weakest_check,
         "neovascular_signs": signs and signs.flagged,
         "neovascular_signs_score": signs and signs.score,
+        "macular_hole": has_hole(retina),
         **asdict(retina.measurements),
         **retina.origin,
         **{name: getattr(scan.spacing, name) for name in SPACING_COLUMNS},

@@ -34,6 +34,7 @@ _LONG_GAP_MONTHS = 18
 _SURE = 0.6
 # Less than one large druse.
 _MIN_DRUSEN_MM3 = 0.002
+_HOLE = "A macular hole looks like exudation, so no scan counts from the first that shows one."
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class _Cue:
 
 
 _SIGNS = _Cue("signs of nAMD", noise=(0.1, 1.2), rise=4.0, missed=0.15, false=0.002)
-_FLUID = _Cue("fluid", noise=(0.015, 0.06), rise=0.3, missed=0.2, false=0.002)
+_SUBRETINAL = _Cue("subretinal fluid", noise=(0.015, 0.06), rise=0.3, missed=0.25, false=0.002)
+# Cysts also come with atrophy, a hole or a membrane.
+_CYSTS = _Cue("cysts", noise=(0.02, 0.1), rise=0.25, missed=0.7, false=0.05)
 _THICKNESS = _Cue("thickening", noise=(0.7, 5.0), rise=15.0, missed=0.5, false=0.05)
 _DETECTION = _Cue("the model's detection", noise=(0.3, 10.0), rise=7.0, missed=0.5, false=0.02)
 
@@ -87,8 +90,8 @@ def date_conversion(
 
     Args:
         months: Of its visits, in order.
-        visits: Each one's `neovascular_signs_score` and `Measurements`, by name. A refused scan has
-            no measurements, and counts only if it shows signs.
+        visits: Each one's `neovascular_signs_score`, `macular_hole` and `Measurements`, by name. A
+            refused scan has no measurements, and counts only if it shows signs.
         detection: A model's logit that the eye has converted, at each visit.
     """
 
@@ -96,19 +99,22 @@ def date_conversion(
         return np.array([visit.get(name) for visit in visits], dtype=float)
 
     score, thickness = column("neovascular_signs_score"), column("retinal_thickness_um")
-    read = np.flatnonzero(np.isfinite(thickness) | (score >= CUT))
+    holed = np.logical_or.accumulate(column("macular_hole") == 1)
+    read = np.flatnonzero((np.isfinite(thickness) | (score >= CUT)) & ~holed)
     if not read.size:
-        return Dating("unsure", None, None, 0.0, False, "No scan could be read.")
+        note = _HOLE if holed.any() else "No scan could be read."
+        return Dating("unsure", None, None, 0.0, False, note)
     score = score.clip(1e-3, 1 - 1e-3)
     # On these scales, noise is about the same at every level.
     cues = {
         _SIGNS: np.log(score / (1 - score)),
-        _FLUID: np.cbrt(column("subretinal_fluid_mm3") + column("intraretinal_fluid_mm3")),
+        _SUBRETINAL: np.cbrt(column("subretinal_fluid_mm3")),
+        _CYSTS: np.cbrt(column("intraretinal_fluid_mm3")),
         _THICKNESS: thickness,
     }
     months = np.asarray(months, dtype=float)[read]
     ratios = {cue: _rise_ratios(cue, months, values[read]) for cue, values in cues.items()}
-    looks = _looks_wet(cues[_SIGNS][read], cues[_FLUID][read])
+    looks = _looks_wet(cues[_SIGNS][read], cues[_SUBRETINAL][read])
     evidence = _UNSEEN + (1 - _UNSEEN) * np.prod([looks, *ratios.values()], axis=0)
     if detection is not None:
         logits = np.asarray(detection, dtype=float)[read]
@@ -125,7 +131,9 @@ def date_conversion(
     verdict: Verdict
     if first_converted is None:
         verdict, notes = "clear", ["No conversion was found."]
-        if read[-1] < len(visits) - 1:
+        if holed.any():
+            notes.append(_HOLE)
+        elif read[-1] < len(visits) - 1:
             notes.append("The scans after the last clear one were refused.")
     elif last_clear is None:
         verdict, notes = "wet at first", ["The first scan that could be read already looks wet."]
@@ -148,10 +156,14 @@ def date_conversion(
 
 
 def _looks_wet(signs: Series, fluid: Series) -> Series:
-    """The likelihood ratio of each scan on its own. Large drusen can score as high as the cut."""
-    by_signs = np.interp(signs, [-3.0, 1.4, 4.5], np.log([0.3, 1, 200]))
+    """The likelihood ratio of each scan on its own. Large drusen can score as high as the cut.
+
+    What an eye has shown at every visit so far counts only once.
+    """
+    by_signs = np.interp(signs, [-3.0, 1.4, 4.5], np.log([0.15, 1, 200]))
     by_fluid = np.interp(fluid, np.cbrt([0.0005, 0.05]), np.log([0.5, 60]))
-    return np.asarray(np.exp(np.nansum([by_signs, by_fluid], axis=0)))
+    logs = np.nansum([by_signs, by_fluid], axis=0)
+    return np.asarray(np.exp(logs - np.r_[0, np.minimum.accumulate(logs)[:-1].clip(min=0)]))
 
 
 def _turns_positive(logits: Series) -> Series:
@@ -169,26 +181,36 @@ def _turns_positive(logits: Series) -> Series:
 def _rise_ratios(cue: _Cue, months: Series, values: Series) -> Series:
     """The likelihood ratio of each visit's rise over the mean of the two before it.
 
-    Noise has Student's t distribution, and a conversion adds an exponential rise to it. The scale
-    of the noise is integrated out, given the eye's other visits.
+    The first visit is compared with the two after it. Noise has Student's t distribution with four
+    degrees of freedom, and a conversion adds an exponential rise to it. The scale of the noise is
+    integrated out, given the eye's steps between other visits.
     """
     ratios, known = np.ones(len(values)), np.flatnonzero(np.isfinite(values))
+    if len(known) < 2:
+        return ratios
     values, gaps = values[known], np.diff(months[known])
-    rises = values[1:] - (values[:-1] + np.r_[values[:1], values[:-2]][: len(gaps)]) / 2
-    # These arrays are (scales of noise, visits).
+    # Arrays are (scales of noise, steps or visits) from here on.
     scales = np.geomspace(*cue.noise, 8)[:, None] * np.sqrt(1 + 3 * gaps / _NOISE_DOUBLES_MONTHS)
-    noise = 0.375 * (1 + (rises / scales) ** 2 / 4) ** -2.5 / scales
-    step = np.exp(-np.abs(rises) / cue.rise) / cue.rise
-    risen = step * (1 + np.tanh(rises / scales - 1)) / 2
 
-    # Any other visit may be a conversion or a drying, which says nothing about noise.
-    fits = np.log(0.9 * noise + 0.05 * step)
-    others = fits.sum(axis=1, keepdims=True) - fits
+    def densities(change: Series, scale: Series) -> tuple[Series, Series]:
+        noise = 0.375 * (1 + (change / scale) ** 2 / 4) ** -2.5 / scale
+        return noise, np.exp(-np.abs(change) / cue.rise) / cue.rise
+
+    # One step in ten may be a conversion or a drying, which says nothing about noise.
+    noise, jump = densities(np.diff(values), scales)
+    fits = np.log(0.9 * noise + 0.1 * jump / 2)
+    own_step = np.r_[0, : len(gaps)]
+    others, scales = (fits.sum(axis=1, keepdims=True) - fits)[:, own_step], scales[:, own_step]
     weights = np.exp(others - others.max(axis=0))
-    noise, risen = (weights * noise).sum(axis=0), (weights * risen).sum(axis=0)
-    ratios[known[1:]] = (cue.missed * noise + (1 - cue.missed) * risen) / (
-        (1 - cue.false) * noise + cue.false * risen
-    )
+
+    rises = values - [values[1:3].mean(), values[0], *(values[:-2] + values[1:-1]) / 2]
+    noise, jump = densities(rises, scales)
+    upwards = (1 + np.tanh(rises / scales - 1)) / 2
+    dry, risen = (weights * noise).sum(axis=0), (weights * jump * upwards).sum(axis=0)
+    wet = cue.missed * dry + (1 - cue.missed) * risen
+    ratios[known] = wet / ((1 - cue.false) * dry + cue.false * risen)
+    # An eye that is wet at first need not dry.
+    ratios[known[0]] = max(ratios[known[0]], 1)
     return ratios
 
 

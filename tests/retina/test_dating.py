@@ -23,6 +23,7 @@ SCANS = {
     "s": scan(0.3, 0.008, 302),  # A thin film, which the flag misses.
     "D": scan(0.85),  # Large drusen, which it flags.
     "T": scan(0.04, thickness_um=340),
+    "O": scan(0.98, 0.02, 320) | {"macular_hole": True},
     "x": {"neovascular_signs_score": 0.0, "retinal_thickness_um": None},
     "X": {"neovascular_signs_score": 0.99},
 }
@@ -50,6 +51,9 @@ def date(course, detection=None):
         ("..xxW", "converted", 1, 4),
         ("...XW", "converted", 2, 3),
         ("..x..x", "clear", 4, None),
+        ("..OW", "clear", 1, None),
+        (".W.O", "converted", 0, 1),
+        ("OO", "unsure", None, None),
         ("xx", "unsure", None, None),
         ("", "unsure", None, None),
     ],
@@ -81,7 +85,7 @@ def test_a_nonsensical_detection_moves_no_plain_date():
     ("detection", "first_converted"),
     [
         ([-6, -5.5, -6, -6, 3], 4),
-        ([-6, -5.5, 3, 4, 3], 2),
+        ([-6, -5.5, 4, 5, 4], 2),
         ([-6, -5.5, 3, -6, -6], None),
         ([4, 4, 5, 4, 9], None),
         ([-9, -1, -12, -3, 3], None),
