@@ -1,11 +1,12 @@
 """When an eye turned neovascular, from its scans in order.
 
 This is a Bayesian change-point model. Each visit gets a likelihood ratio for "exudation began
-here", from how wet its scan looks and from how far each of `_CUES` rose over the eye's own earlier
+here", from how wet its scan looks and from how far each `_Cue` rose over the eye's own earlier
 scans. An eye's own ups and downs say how much of a rise is noise. After its conversion an eye may
 dry and relapse, so later visits support a date but cannot replace it.
 
-The constants are round values for real eyes. None was fitted to real follow-up scans.
+The constants are round values, meant for real eyes and adjusted on simulated and painted ones. None
+was fitted to real follow-up scans.
 """
 
 from collections.abc import Mapping, Sequence
@@ -45,7 +46,7 @@ class Dating:
         last_clear, first_converted: Indices of visits, or None where there is no such visit. The
             scans between them, if any, were refused. An `unsure` eye has its likeliest answer.
         probability: That this answer is right.
-        has_drusen: Whether its first scans show AMD at all. This does not depend on the verdict.
+        has_drusen: Whether its first usable scan shows AMD at all, whatever came later.
     """
 
     verdict: Verdict
@@ -92,7 +93,7 @@ def date_conversion(
         months: Of its visits, in order.
         visits: Each one's `neovascular_signs_score`, `macular_hole` and `Measurements`, by name. A
             refused scan has no measurements, and counts only if it shows signs.
-        detection: A model's logit that the eye has converted, at each visit.
+        detection: A model's calibrated logit that the eye has converted, at each visit.
     """
 
     def column(name: str) -> Series:
@@ -126,7 +127,7 @@ def date_conversion(
     last_clear = int(read[at - 1]) if at else None
     first_converted = int(read[at]) if at < len(read) else None
     drusen = column("drusen_volume_mm3")
-    has_drusen = bool((drusen[np.isfinite(drusen)][:2] >= _MIN_DRUSEN_MM3).any())
+    has_drusen = bool((drusen[np.isfinite(drusen)][:1] >= _MIN_DRUSEN_MM3).any())
 
     verdict: Verdict
     if first_converted is None:
@@ -147,7 +148,7 @@ def date_conversion(
     if first_converted is not None and np.isnan(thickness[first_converted]):
         notes.append("The flagged scan failed the quality check.")
     if not has_drusen and np.isfinite(drusen).any():
-        notes.append("Its first scans show no drusen, so the eye may not have AMD.")
+        notes.append("Its first scan shows no drusen, so the eye may not have AMD.")
     if posterior[at] < _SURE:
         verdict, notes = "unsure", ["Unsure.", *notes]
     return Dating(
@@ -171,11 +172,11 @@ def _turns_positive(logits: Series) -> Series:
 
     So a model can date what the shipped networks miss, but not if it is erratic or always high.
     """
-    held = np.minimum(logits, np.fmin(logits, np.r_[logits[1:], np.nan]))
+    held = np.where(np.isnan(logits), np.nan, np.fmin(logits, np.r_[logits[1:], np.nan]))
     earlier = np.r_[np.nan, logits[:-1]]
     highest, lowest = np.fmax.accumulate(earlier), np.fmin.accumulate(earlier)
     margin = np.where(highest < 0, held - np.maximum(2 * highest - lowest, -3.5), 0)
-    return np.exp(np.nan_to_num(margin).clip(0, 6))
+    return np.asarray(np.exp(np.nan_to_num(margin).clip(0, 6)))
 
 
 def _rise_ratios(cue: _Cue, months: Series, values: Series) -> Series:

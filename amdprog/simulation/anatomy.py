@@ -271,7 +271,7 @@ class Hole:
     @property
     def cyst_centre(self) -> Array:
         angle = np.arange(8) * np.pi / 4
-        return (self.radius_mm + 0.2) * np.array([np.cos(angle), np.sin(angle)])
+        return np.asarray((self.radius_mm + 0.2) * np.array([np.cos(angle), np.sin(angle)]))
 
 
 @dataclass(frozen=True)
