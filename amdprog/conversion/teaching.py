@@ -18,8 +18,10 @@ from amdprog.conversion.regression import SurvivalRegression, fit_in_blocks, fit
 from amdprog.params import TtcParams
 
 # Dated eyes must forecast each other's conversions by this much log-likelihood to be believed at
-# even odds. However well they do, the odds stay under the limit until the grades agree.
-_CONVINCING, _MAX_ODDS = 3.0, 4.0
+# even odds. A few eyes cannot show as much, and are asked for less.
+_CONVINCING, _CONVINCING_PER_CONVERSION = 3.0, 0.05
+# However well they do, the odds stay under this until the grades agree.
+_MAX_ODDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def teach(
     shares = (information / (information + graded.information(regression))).nan_to_num()
     signal = fit(dated_logits[:, 1], dated.labels) - fit(0 * dated_logits[:, 1], dated.labels)
     agreement = fit(forecast(shares), graded.labels) - fit(forecast(0 * shares), graded.labels)
-    shares *= expit(agreement - np.logaddexp(_CONVINCING - signal, -np.log(_MAX_ODDS)))
+    convincing = min(_CONVINCING, _CONVINCING_PER_CONVERSION * dated.labels.conversions)
+    shares *= expit(agreement - np.logaddexp(convincing - signal, -np.log(_MAX_ODDS)))
 
     logits = forecast(shares)
     offsets = fit_offsets(logits - (centre := logits.mean()), graded.labels)
