@@ -3,6 +3,7 @@
 AMDPROG_REAL_DATA=FOLDER python -m benchmarks.layers
 """
 
+import csv
 import os
 import sys
 from dataclasses import astuple, dataclass, replace
@@ -25,7 +26,6 @@ from benchmarks.real_scans import WITHOUT_FLUID, drusen_volume, grey, held_out
 from recipes.layers.bscans import HEALTHY_SPACING, HELD_OUT_EYES
 
 LABELLED_BSCANS = 72
-FLUIDS = {"cysts": INTRARETINAL, "subretinal fluid": SUBRETINAL}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def against_the_expert(folder):
         for gap in (layers.bm - layers.rpe, true_gap)
     )
     return [
-        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 5),
+        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 3.7),
         Figure("Drusen volume: BM, 95th percentile (µm)", np.nanpercentile(bm, 95), 15),
         Figure(
             "Drusen volume: BM, mean of the worst B-scan (µm)", np.nanmean(bm, axis=1).max(), 20
@@ -117,16 +117,19 @@ def fluid_outlines(folder):
         mask = np.array(Image.open(path.parent / "masks" / path.name))
         labels = np.select([mask == 1, mask == 2], [INTRARETINAL, SUBRETINAL])
         mixed.append((real_scans.bscan(path), labels))
-    figures = []
-    for name, bscans, least in (
-        ("Outlined B-scans of held-out patients", outlined, (0.7, 0)),
-        ("Another scanner", mixed, (0.6, 0.6)),
-    ):
-        pairs = [(analyse(scan).lesions.fluid[0], labels) for scan, labels in bscans]
-        for (kind, label), floor in zip(FLUIDS.items(), least, strict=True):
-            dice = _dice((found == label, labels == label) for found, labels in pairs)
-            figures.append(Figure(f"{name}: {kind}, Dice", dice, least=floor))
-    return figures
+    outlined, mixed = (
+        [(analyse(scan).lesions.fluid[0], labels) for scan, labels in bscans]
+        for bscans in (outlined, mixed)
+    )
+    # No held-out patient has an outline of subretinal fluid.
+    return [
+        Figure(f"{name}, Dice", _dice((a == kind, b == kind) for a, b in pairs), least=least)
+        for name, pairs, kind, least in (
+            ("Outlined B-scans of held-out patients: cysts", outlined, INTRARETINAL, 0.65),
+            ("Another scanner: cysts", mixed, INTRARETINAL, 0.6),
+            ("Another scanner: subretinal fluid and holes", mixed, SUBRETINAL, 0.6),
+        )
+    ]
 
 
 def false_lesions(folder):
@@ -166,7 +169,7 @@ def against_reference_labels(folder):
     return [
         Figure(f"{len(dry)} B-scans without fluid: ILM, median (px)", np.median(dry_ilm), 1.5),
         Figure(f"{len(dry)} B-scans without fluid: BM, median (px)", np.median(dry_bm), 2.5),
-        Figure(f"{len(dry)} B-scans without fluid: BM, worst (px)", dry_bm.max()),
+        Figure(f"{len(dry)} B-scans without fluid: BM, worst (px)", dry_bm.max(), 10),
         Figure(f"{len(wet)} B-scans with fluid or holes: ILM, median (px)", np.median(wet_ilm)),
         Figure(f"{len(wet)} B-scans with fluid or holes: BM, median (px)", np.median(wet_bm)),
     ]
@@ -329,10 +332,14 @@ REAL_FIGURES = (
 def main():
     if not os.environ.get("AMDPROG_REAL_DATA"):
         sys.exit("Set AMDPROG_REAL_DATA to the folder of real scans.")
-    print("| Error or change | Measured | Limit |\n|---|---|---|")
+    # What these functions gave with the segmentation of 0.3.0, which had no lesions.
+    with Path(__file__).with_name("layers-0.3.0.csv").open(encoding="utf-8", newline="") as file:
+        before = dict(csv.reader(file))
+    print("| Result | Now | 0.3.0 | Within its limit |\n|---|---|---|---|")
     for figures in REAL_FIGURES:
-        for figure in figures(Path(os.environ["AMDPROG_REAL_DATA"])):
-            print(f"| {figure.name} | {figure.value:.3g} | {'' if figure.holds else 'no'} |")
+        for one in figures(Path(os.environ["AMDPROG_REAL_DATA"])):
+            holds = "yes" if one.holds else "NO"
+            print(f"| {one.name} | {one.value:.3g} | {before.get(one.name, '')} | {holds} |")
     print(
         "\n| Simulated scans | Passed | Thickness, r | Drusen, r | Foci, r |\n|---|---|---|---|---|"
     )

@@ -25,9 +25,12 @@ _STEP_COST, _MAX_STEP = 0.2, 5
 _MAX_TIE_COST = 3.0
 # BM is the stiffest surface, so its evidence counts least against the cost of a step.
 _WEIGHTS = np.array([1, 1, 0.4], np.float32)[:, None, None, None]
-# A pocket of fluid is kept only if the network is sure of enough of it. The nuclear layers of a dry
-# eye can look like a cyst, so of cysts it must be surer.
+# A B-scan has fluid only if the network is sure of enough of it. The nuclear layers of a dry eye
+# can look like a cyst, so of cysts it must be surer. Subretinal fluid must lie on the RPE.
 _SURE_OF_CYST, _SURE_OF_SUBRETINAL, _MIN_SURE_UM2 = 0.97, 0.8, 500
+_ON_RPE_UM = 35
+# Then a pixel is fluid from this chance on.
+_LIKELY = 0.4
 
 
 def trace(evidence: Evidence, bscan_um: float | None) -> Surfaces:
@@ -79,14 +82,14 @@ def _bridged(bm: Surface, support: Surface, evidence: Evidence) -> Surface:
     `support` is the share of each column's evidence that lies at `bm`.
     """
     lateral_um = evidence.column_um
-    trust = weights = (support * (1 - evidence.disc)) ** 3
-    # Ever more supple curves, each of which ignores whatever lies far from the last.
-    for length_um in (900, 700, 500, 350):
+    # The network can be fairly sure of a wrong BM, so only where it has no doubt does it count.
+    trust = weights = (support * (1 - evidence.disc)) ** 9
+    # Ever more supple curves, each of which ignores whatever lies far from the last. What lies
+    # above is ignored sooner, because the underside of a low detachment looks like BM.
+    for length_um in (1500, 1000, 600, 350, 250):
         curve = smooth(bm, length_um / lateral_um, weights)
-        weights = trust / (1 + ((bm - curve) / 15) ** 2)
-    # Where the network has no doubt, BM may bend sharply, as it does in a myopic eye.
-    weights = np.maximum(weights, trust**12)
-    return smooth(curve + weights * (bm - curve), 110 / lateral_um)
+        weights = trust / (1 + ((bm - curve) / np.where(bm < curve, 6, 40)) ** 2)
+    return smooth(curve + weights * (bm - curve), 150 / lateral_um)
 
 
 NAMES = ("ilm", "rpe", "bm")
@@ -132,29 +135,25 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
         Layers(*(np.clip(depth / image.axial_um, 0, rows - 1) for depth in depths_um)),
         at_ascans(evidence.disc, evidence.ascans, image.ascans),
         at_ascans(evidence.inverted, evidence.ascans, image.ascans),
-        Lesions(_fluid(evidence, scan), atrophy > 0.5),
+        Lesions(_fluid(evidence, rpe, scan), atrophy > 0.5),
     )
 
 
-def _fluid(evidence: Evidence, scan: Scan) -> NDArray[np.uint8]:
-    """The pockets of fluid, on the scan's own grid."""
-    fluid = np.zeros(scan.pixels.shape, np.uint8)
-    row_um = evidence.cell_um / 2
-    _, rows, width = fluid.shape
+def _fluid(evidence: Evidence, rpe_um: Surface, scan: Scan) -> NDArray[np.uint8]:
+    """On the scan's own grid."""
+    fluid, (_, rows, width) = np.zeros(scan.pixels.shape, np.uint8), scan.pixels.shape
+    row_um, count = evidence.cell_um / 2, evidence.fluid.shape[2]
     for index in np.flatnonzero(evidence.fluid.max(axis=(0, 2, 3)) > 0):
-        cysts, subretinal = chances = expit(evidence.fluid[:, index])
-        # Pockets are joined by their doubtful rims too.
-        pockets, count = ndimage.label(cysts + subretinal > 0.3)
-        sure = cysts + subretinal > np.where(cysts > subretinal, _SURE_OF_CYST, _SURE_OF_SUBRETINAL)
-        sure_um2 = np.bincount(pockets[sure], minlength=count + 1) * row_um * evidence.column_um
-        chances *= (sure_um2 >= _MIN_SURE_UM2)[pockets]
-        if chances.any():
-            places = (np.arange(rows) * scan.spacing.axial_um - evidence.tops_um[index]) / row_um
-            down = averaging((places - 0.5,), np.ones(1), pockets.shape[:1])
+        chances, top_um = expit(evidence.fluid[:, index]), evidence.tops_um[index]
+        on_rpe = top_um + row_um * (np.arange(count)[:, None] + 0.5) > rpe_um[index] - _ON_RPE_UM
+        sure = (chances[0] > _SURE_OF_CYST) | (on_rpe & (chances[1] > _SURE_OF_SUBRETINAL))
+        if sure.sum() * row_um * evidence.column_um >= _MIN_SURE_UM2:
+            places = (np.arange(rows) * scan.spacing.axial_um - top_um) / row_um - 0.5
+            down = averaging((places,), np.ones(1), (count,))
             across = (at_ascans(one, evidence.ascans, np.arange(width)) for one in chances)
             cysts, subretinal = (down @ one for one in across)
             kinds = np.where(cysts > subretinal, INTRARETINAL, SUBRETINAL)
-            fluid[index] = kinds * (cysts + subretinal > 0.5)
+            fluid[index] = kinds * (cysts + subretinal > _LIKELY)
     return fluid
 
 

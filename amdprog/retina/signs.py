@@ -118,7 +118,7 @@ def find_signs(scan: Scan, retina: Retina | None = None) -> NeovascularSigns:
         "detachment": maps.detachment_um,
     }
     seen = (
-        Finding(kind, _numbers(flagged & heights.any(axis=1)[in_file]))
+        Finding(kind, _numbers(flagged & (heights[in_file].max(axis=1) > 0)))
         for kind, heights in heights_um.items()
     )
     return replace(signs, seen=tuple(finding for finding in seen if finding.bscans))
@@ -141,7 +141,8 @@ def with_lesions(scores: Scores, retina: Retina) -> Scores:
     # The nerve fibres thicken the retina near the optic disc, so a few A-scans may exceed it.
     dry_atrophy &= (maps.visible & (maps.thickness_um > _DRY_THICKNESS_UM)).mean(axis=1) < 0.03
     lowered = scores * np.where(dry_atrophy, _ATROPHY_ODDS, 1)
-    return np.maximum(lowered / (lowered + 1 - scores), CUT * fluid / (CUT * fluid + 1 - CUT))
+    by_fluid = CUT * fluid / (CUT * fluid + 1 - CUT)
+    return np.asarray(np.maximum(lowered / (lowered + 1 - scores), by_fluid))
 
 
 def bscan_scores(scan: Scan) -> Scores:
