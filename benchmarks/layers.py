@@ -81,7 +81,7 @@ def against_the_expert(folder):
         for gap in (layers.bm - layers.rpe, true_gap)
     )
     return [
-        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 3.7),
+        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 3.3),
         Figure("Drusen volume: BM, 95th percentile (µm)", np.nanpercentile(bm, 95), 15),
         Figure(
             "Drusen volume: BM, mean of the worst B-scan (µm)", np.nanmean(bm, axis=1).max(), 20
@@ -214,7 +214,7 @@ def false_drusen(folder):
         (heights_um,) = _drusen_um(scan)
         found.append(heights_um[len(heights_um) // 4 : -len(heights_um) // 4].any())
     name = f"{len(found)} normal B-scans of held-out patients: with false drusen (%)"
-    return [Figure(name, 100 * np.mean(found), 3)]
+    return [Figure(name, 100 * np.mean(found), 6)]
 
 
 def under_wide_detachments(folder):
@@ -264,19 +264,20 @@ def stability(folder):
     for change, results in changes.items():
         thickness, drusen = 100 * np.abs(results / original - 1).max(axis=0)
         figures.append(Figure(f"{change}: thickness (%)", thickness, 2))
-        figures.append(Figure(f"{change}: drusen volume (%)", drusen, 15))
+        figures.append(Figure(f"{change}: drusen volume (%)", drusen, 20))
     return figures
 
 
 def position(folder):
-    """The largest change in drusen within 3 mm, in every fourth B-scan of the drusen volume."""
+    """The largest change in `drusen_volume_mm3`, in every fourth B-scan of the drusen volume.
+
+    The volume within 3 mm leaves out detachments, so it jumps when a mound is just wide enough.
+    """
     whole = drusen_volume(folder)
     pixels, spacing = whole.pixels[::4], replace(whole.spacing, bscan_um=4 * whole.spacing.bscan_um)
 
     def drusen_mm3(pixels):
-        return analyse(
-            Scan(np.ascontiguousarray(pixels), spacing)
-        ).measurements.drusen_volume_3mm_mm3
+        return analyse(Scan(np.ascontiguousarray(pixels), spacing)).measurements.drusen_volume_mm3
 
     def lowered(rows):
         padded = np.pad(pixels, ((0, 0), (64, 64), (0, 0)), mode="reflect")

@@ -31,6 +31,7 @@ _SURE_OF_CYST, _SURE_OF_SUBRETINAL, _MIN_SURE_UM2 = 0.97, 0.8, 500
 _ON_RPE_UM = 35
 # Then a pixel is fluid from this chance on.
 _LIKELY = 0.4
+_SURE_OF_ATROPHY = 0.9
 
 
 def trace(evidence: Evidence, bscan_um: float | None) -> Surfaces:
@@ -129,7 +130,7 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
     ilm = np.minimum(ilm, rpe)
     *depths_um, atrophy = (
         at_ascans(values, evidence.ascans, np.arange(width))
-        for values in (ilm, rpe, bm, evidence.atrophy)
+        for values in (ilm, rpe, bm, _atrophy(evidence))
     )
     return Segmentation(
         Layers(*(np.clip(depth / image.axial_um, 0, rows - 1) for depth in depths_um)),
@@ -137,6 +138,13 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
         at_ascans(evidence.inverted, evidence.ascans, image.ascans),
         Lesions(_fluid(evidence, rpe, scan), atrophy > 0.5),
     )
+
+
+def _atrophy(evidence: Evidence) -> Surface:
+    """Its chance, in each stretch of a B-scan of which the network is somewhere sure."""
+    sure = evidence.atrophy > _SURE_OF_ATROPHY
+    kept = ndimage.binary_propagation(sure, np.ones((1, 3)), mask=evidence.atrophy > 0.5)
+    return np.asarray(evidence.atrophy * kept)
 
 
 def _fluid(evidence: Evidence, rpe_um: Surface, scan: Scan) -> NDArray[np.uint8]:
