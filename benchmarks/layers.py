@@ -30,16 +30,22 @@ LABELLED_BSCANS = 72
 
 @dataclass(frozen=True)
 class Figure:
-    """`limit` and `least` are what the tests demand."""
+    """`limit` and `least` are the aim. One that is `missed` may not get worse than that value."""
 
     name: str
     value: float
     limit: float = np.inf
     least: float = -np.inf
+    missed: float | None = None
+
+    @property
+    def reached(self):
+        return self.least <= self.value <= self.limit
 
     @property
     def holds(self):
-        return self.least <= self.value <= self.limit
+        known = [] if self.missed is None else [self.missed]
+        return min([self.least, *known]) <= self.value <= max([self.limit, *known])
 
 
 def own_layers(scan: Scan) -> Layers:
@@ -81,7 +87,7 @@ def against_the_expert(folder):
         for gap in (layers.bm - layers.rpe, true_gap)
     )
     return [
-        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 3.3),
+        Figure("Drusen volume: BM, mean (µm)", np.nanmean(bm), 3.0, missed=3.3),
         Figure("Drusen volume: BM, 95th percentile (µm)", np.nanpercentile(bm, 95), 15),
         Figure(
             "Drusen volume: BM, mean of the worst B-scan (µm)", np.nanmean(bm, axis=1).max(), 20
@@ -123,9 +129,9 @@ def fluid_outlines(folder):
     )
     # No held-out patient has an outline of subretinal fluid.
     return [
-        Figure(f"{name}, Dice", _dice((a == kind, b == kind) for a, b in pairs), least=least)
-        for name, pairs, kind, least in (
-            ("Outlined B-scans of held-out patients: cysts", outlined, INTRARETINAL, 0.65),
+        Figure(f"{name}, Dice", _dice((a == kind, b == kind) for a, b in pairs), np.inf, *aims)
+        for name, pairs, kind, *aims in (
+            ("Outlined B-scans of held-out patients: cysts", outlined, INTRARETINAL, 0.7, 0.65),
             ("Another scanner: cysts", mixed, INTRARETINAL, 0.6),
             ("Another scanner: subretinal fluid and holes", mixed, SUBRETINAL, 0.6),
         )
@@ -140,7 +146,7 @@ def false_lesions(folder):
         fluid_mm3 = np.count_nonzero(lesions.fluid) * area_mm2 * spacing.axial_um / 1000
         figures.append(Figure(f"Dry volume {name}: fluid (0.001 mm³)", 1000 * fluid_mm3, 2))
         figures.append(
-            Figure(f"Dry volume {name}: atrophy (mm²)", lesions.atrophy.sum() * area_mm2)
+            Figure(f"Dry volume {name}: atrophy (mm²)", lesions.atrophy.sum() * area_mm2, 0.1)
         )
     return figures
 
@@ -214,7 +220,7 @@ def false_drusen(folder):
         (heights_um,) = _drusen_um(scan)
         found.append(heights_um[len(heights_um) // 4 : -len(heights_um) // 4].any())
     name = f"{len(found)} normal B-scans of held-out patients: with false drusen (%)"
-    return [Figure(name, 100 * np.mean(found), 6)]
+    return [Figure(name, 100 * np.mean(found), 3, missed=6)]
 
 
 def under_wide_detachments(folder):
@@ -264,7 +270,7 @@ def stability(folder):
     for change, results in changes.items():
         thickness, drusen = 100 * np.abs(results / original - 1).max(axis=0)
         figures.append(Figure(f"{change}: thickness (%)", thickness, 2))
-        figures.append(Figure(f"{change}: drusen volume (%)", drusen, 20))
+        figures.append(Figure(f"{change}: drusen volume (%)", drusen, 15, missed=20))
     return figures
 
 
@@ -339,7 +345,7 @@ def main():
     print("| Result | Now | 0.3.0 | Within its limit |\n|---|---|---|---|")
     for figures in REAL_FIGURES:
         for one in figures(Path(os.environ["AMDPROG_REAL_DATA"])):
-            holds = "yes" if one.holds else "NO"
+            holds = "yes" if one.reached else "NO"
             print(f"| {one.name} | {one.value:.3g} | {before.get(one.name, '')} | {holds} |")
     print(
         "\n| Simulated scans | Passed | Thickness, r | Drusen, r | Foci, r |\n|---|---|---|---|---|"

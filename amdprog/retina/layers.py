@@ -3,14 +3,14 @@
 A path search makes each surface continuous, and BM is bridged where it does not show.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit
 
-from amdprog.retina.evidence import COLUMNS_PER_CELL, SHIPPED, Evidence, Network
+from amdprog.retina.evidence import COLUMNS_PER_CELL, SHIPPED, Evidence, Network, normalised
 from amdprog.retina.image import ScaledImage, at_ascans, best_path, smooth
 from amdprog.retina.lesions import INTRARETINAL, SUBRETINAL, Lesions
 from amdprog.retina.resample import averaging
@@ -32,6 +32,9 @@ _ON_RPE_UM = 35
 # Then a pixel is fluid from this chance on.
 _LIKELY = 0.4
 _SURE_OF_ATROPHY = 0.9
+# A shadow also dims the RPE. So the choroid must be this much brighter than in the rest of the
+# B-scan, if enough is left to compare with.
+_LIT, _MOST_OF_A_BSCAN = 1.3, 0.7
 
 
 def trace(evidence: Evidence, bscan_um: float | None) -> Surfaces:
@@ -130,7 +133,7 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
     ilm = np.minimum(ilm, rpe)
     *depths_um, atrophy = (
         at_ascans(values, evidence.ascans, np.arange(width))
-        for values in (ilm, rpe, bm, _atrophy(evidence))
+        for values in (ilm, rpe, bm, _atrophy(evidence, image, bm))
     )
     return Segmentation(
         Layers(*(np.clip(depth / image.axial_um, 0, rows - 1) for depth in depths_um)),
@@ -140,10 +143,17 @@ def segment(scan: Scan, image: ScaledImage, network: Network = SHIPPED) -> Segme
     )
 
 
-def _atrophy(evidence: Evidence) -> Surface:
-    """Its chance, in each stretch of a B-scan of which the network is somewhere sure."""
+def _atrophy(evidence: Evidence, image: ScaledImage, bm_um: Surface) -> Surface:
+    """Its chance, in each lit stretch of a B-scan of which the network is somewhere sure."""
     sure = evidence.atrophy > _SURE_OF_ATROPHY
     kept = ndimage.binary_propagation(sure, np.ones((1, 3)), mask=evidence.atrophy > 0.5)
+    for index in np.flatnonzero(kept.any(axis=1) & (kept.mean(axis=1) < _MOST_OF_A_BSCAN)):
+        bscan = replace(image, values=normalised(image.values[index, None]))
+        floor_um = at_ascans(bm_um[index, None], evidence.ascans, image.ascans)
+        (light,) = at_ascans(bscan.mean_along(floor_um, 15, 200), image.ascans, evidence.ascans)
+        usual = np.median(light[~kept[index]])
+        for stretch in ndimage.find_objects(ndimage.label(kept[index])[0]):
+            kept[index][stretch] = light[stretch].mean() >= _LIT * usual
     return np.asarray(evidence.atrophy * kept)
 
 

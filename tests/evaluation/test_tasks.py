@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.evaluation.evaluate import evaluate
 from amdprog.evaluation.tasks import SITE_AND_SCANNER, forecast_auc, strata
 from amdprog.reporting.results.verdicts import against_chance, baseline_verdicts
@@ -82,5 +83,5 @@ def test_within_sites_a_pair_also_shares_its_fold(cohort):
     model["fold"] = model["patient"].str[3:].astype(int) % 3
     case, cell = (model["t_plus"] <= 12).to_numpy(), strata(model, ["site", "fold"])
     paired = np.outer(case, ~case) & (cell[:, None] == cell)
-    [expected] = share_of_pairs(paired, model["p_12m"].to_numpy(), np.ones((len(model), 1)))
+    [expected] = share_of_pairs(paired, model["p_12m"].to_numpy(), Weights.equal(len(model)))
     assert forecast_auc(model, 12, **SETTINGS).value == pytest.approx(expected)

@@ -135,7 +135,14 @@ def test_unlabelled_real_bscans_agree_with_their_neighbours(real_data):
     assert steps_um.mean(axis=1).max() < 12
 
 
-@pytest.mark.parametrize(("name", "limit_px"), [("line-scan.vol", 1.5), ("circle-scan.vol", 2.7)])
+@pytest.mark.parametrize(
+    ("name", "limit_px"),
+    [
+        ("line-scan.vol", 1.5),
+        pytest.param("circle-scan.vol", 1.5, marks=pytest.mark.xfail(reason="a known failure")),
+        ("circle-scan.vol", 2.7),
+    ],
+)
 def test_bm_agrees_with_a_spectralis(real_data, name, limit_px):
     scan = read_scan(real_data / "vendor-files" / name)
     assert np.nanmean(np.abs(own_layers(scan).bm - scan.layers["bm"])) < limit_px
