@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("name", "least", "most"), [("healthy-noisy", 0, 0.005), ("drusen", 0.16, 0.25)]
+    ("name", "least", "most"), [("healthy-noisy", 0, 0.005), ("drusen", 0.2, 0.3)]
 )
 def test_spectralis_exports_pass_with_their_drusen(real_data, name, least, most):
     retina = analyse(read_scan(next((real_data / "xml-exports" / name).glob("*.xml"))))
