@@ -78,6 +78,7 @@ def signs_columns(signs: NeovascularSigns | None) -> dict[str, Any]:
         "neovascular_signs": signs and signs.flagged,
         "neovascular_signs_score": signs and signs.score,
         "neovascular_signs_bscans": signs and (" ".join(map(str, signs.bscans)) or None),
+        "neovascular_signs_seen": signs and (", ".join(signs.kinds) or None),
     }
 
 
