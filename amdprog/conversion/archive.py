@@ -147,7 +147,7 @@ class Archive:
         untrained = fitted.untrained and self._taught_heads(fitted.untrained, dated)
         stacks = fitted.stacks and fitted.stacks.taught(heads, dated, self.vectors)
         measured = baseline_vectors(self.scans)
-        samples = [labels and Sample(labels, measured[labels.rows]) for labels in dated]
+        samples = [Sample(labels, measured[labels.rows]) if labels else None for labels in dated]
         return Taught(Fitted(heads, untrained, stacks), pd.concat(eyes), samples)
 
     @torch.no_grad()

@@ -104,7 +104,7 @@ class InputFits:
     ) -> Self:
         """After model-labelled eyes have taught each input. They have taught `encoder` already."""
         train, regressions = self.fold.train, deepcopy(self.regressions)
-        logits = dict(zip(self.sizes, self.logits.split(2, dim=1), strict=True))
+        logits = dict(zip(self.sizes, self.logits.chunk(len(self.sizes), dim=1), strict=True))
         untaught = Lesson(encoder.values[train.rows], torch.zeros(len(dated.rows), 2), 0.0)
         lessons: dict[InputName, Lesson] = {"encoder": encoder.lesson or untaught}
         for name, regression in regressions.items():

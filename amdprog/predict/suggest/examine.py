@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from amdprog.cohort.queue import key_of
@@ -155,9 +156,9 @@ class Examiner:
                 return Look(named, row, segmentation=stored)
 
         scan = prepare(named, self._crop, signs=not row, segmentation=_load(stored))
-        signs = scan.signs and scan.signs.bscans
+        signs = scan.signs.bscans if scan.signs else None
         if isinstance(scan, Failure):
-            cells = {"neovascular_signs_score": scan.signs and scan.signs.score}
+            cells: Row = {"neovascular_signs_score": scan.signs and scan.signs.score}
             passing = isinstance(scan.error, UnreadScanError) or bool(named.error)
             return Look(named, cells, scan.error.cause, passing, signs)
         if spare and not stored:
@@ -181,8 +182,8 @@ def _hash(visit: Visit) -> str | None:
 def _suggestion(eye: FollowedEye, looks: list[Look], hashes: list[str | None]) -> Suggestion:
     dates, cells = [visit.date for visit in eye.visits], [look.cells for look in looks]
     months = [(date - dates[0]).days / DAYS_PER_MONTH for date in dates]
-    logits = [own.get("logit") for own in cells]
-    dating = date_conversion(months, cells, logits if set(logits) - {None} else None)
+    logits = np.array([own.get("logit") for own in cells], float)
+    dating = date_conversion(months, cells, logits if np.isfinite(logits).any() else None)
     disagreement = _disagreement(eye, looks, dating) if eye.graded else None
     # A scan that can be used is sure to be in the table that `index` makes.
     keys = sorted(
@@ -216,7 +217,7 @@ def _flagged_bscans(looks: list[Look], dating: Dating) -> tuple[int, ...]:
 
     reference = Reference(scan.retina)
     clear = None if dating.last_clear is None else looks[dating.last_clear].again()
-    bscan = reference.most_changed(clear and reference.place(clear.retina))
+    bscan = reference.most_changed(reference.place(clear.retina) if clear else None)
     return (numbers_in_file(scan.retina)[bscan],)
 
 
