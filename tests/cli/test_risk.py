@@ -271,7 +271,12 @@ def test_signs_are_never_shown_beside_a_reassuring_number(amdprog, model, scans,
     command = "risk", scans[0], "--model", path
     (item,) = json.loads(amdprog(*command, "--json", "--csv", "risks.csv").out)
     (row,) = csv.DictReader(Path("risks.csv").read_text().splitlines())
-    assert item["neovascular_signs"] == {"score": 0.9, "flagged": True, "bscans": [3, 4, 5]}
+    assert item["neovascular_signs"] == {
+        "score": 0.9,
+        "flagged": True,
+        "bscans": [3, 4, 5],
+        "seen": [],
+    }
     assert (row["neovascular_signs"], row["neovascular_signs_bscans"]) == ("True", "3 4 5")
     assert item["risk_group"] == row["risk_group"] == "may have converted"
     assert "too few of its training" not in item["notice"] + row["notice"]

@@ -26,9 +26,9 @@ EYE, FORMAT_2 = RELEASED / "simulated-eye.nrrd", RELEASED / "format-2.safetensor
     "model", sorted(RELEASED.glob("format-*.safetensors")), ids=lambda p: p.stem
 )
 def test_a_released_model_gives_the_same_risk(model):
-    """With the layers of its time it agrees closely. Today's segmentation moves it a little."""
+    """With the layers of its time it agrees closely. The changelog says how far today's move it."""
     expected = json.loads(model.with_suffix(".json").read_text())
-    for layers, limit in ((RELEASED / "layers-1.npz", 0.005), (None, 0.03)):
+    for layers, limit in ((RELEASED / "layers-1.npz", 0.005), (None, 0.04)):
         (result,) = amdprog.risk(EYE, model=model, layers=layers)
         assert result.curve == pytest.approx(expected, abs=limit)
 

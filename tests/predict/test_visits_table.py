@@ -204,7 +204,7 @@ def test_every_output_gives_the_same_sources_of_the_forecast(amdprog):
     assert f'The image</th><td class="number">{image}<' in page
     assert f'Age</th><td class="number">{age}<' in page
     assert f'of the image\'s <span class="whole">{image}<' in page
-    assert "Where the image raised the risk" in page
+    assert "The scan, and where it raised the risk" in page
 
 
 def test_an_eye_that_may_have_converted_shows_why_and_no_reason_for_its_forecast(amdprog):
@@ -214,7 +214,7 @@ def test_an_eye_that_may_have_converted_shows_why_and_no_reason_for_its_forecast
     model.save(Path("always-flags.safetensors"))
     outcome = amdprog("risk", "a.nrrd", "--model=always-flags.safetensors", "--report=eye.html")
     page = Path("eye.html").read_text()
-    assert "Where the image raised the chance of having converted already" in page
+    assert "The scan, and where it raised the chance of having converted already" in page
     assert "Why this risk" not in page
     assert "average eye" not in outcome.out
 

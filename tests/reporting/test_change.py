@@ -33,7 +33,8 @@ def test_visits_are_placed_where_the_simulator_had_them_whatever_their_foveas():
     tissue_mm = [
         one.pose @ from_centre_mm @ at for one, at in zip(taken, (in_first, shares), strict=True)
     ]
-    np.testing.assert_allclose(*tissue_mm, atol=0.08)
+    # Half of the step between B-scans.
+    np.testing.assert_allclose(*tissue_mm, atol=0.125)
 
 
 def test_the_change_is_what_grew_and_not_what_moved():
