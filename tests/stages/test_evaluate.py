@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from amdprog.errors import InputError
+from amdprog.evaluation.bootstrap import Weights
 from amdprog.params import Params
 from amdprog.stages.evaluate import run, score_predictions
 from amdprog.study import ORACLE, PREDICTIONS, PREPARED, Study
@@ -54,7 +55,7 @@ def test_the_oracle_is_scored_on_the_forecast_scans(study):
     case, fold = (scans["t_plus"] <= 12).to_numpy(), scans["fold"].to_numpy()
     paired = np.outer(case, ~case) & (fold[:, None] == fold)
     assert [found] == pytest.approx(
-        share_of_pairs(paired, scans["p_12m"].to_numpy(), np.ones((len(scans), 1)))
+        share_of_pairs(paired, scans["p_12m"].to_numpy(), Weights.equal(len(scans)))
     )
 
 
