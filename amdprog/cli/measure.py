@@ -49,13 +49,7 @@ def measure(
         ),
     ] = None,
     as_json: options.JsonOption = False,
-    ids: Annotated[
-        bool,
-        typer.Option(
-            "--ids",
-            help="Give the patient IDs in the headers, and show IDs and file names on pages.",
-        ),
-    ] = False,
+    ids: options.IdsOnPagesOption = False,
     cluster: options.ClusterOption = None,
     spacing: options.SpacingOption = None,
     eye: options.EyeOption = None,

@@ -98,6 +98,12 @@ ModelOption = Annotated[
     Path | None,
     typer.Option(help="A model file. By default AMDPROG_MODEL, else the enclosing study's."),
 ]
+IdsOnPagesOption = Annotated[
+    bool,
+    typer.Option(
+        "--ids", help="Give the patient IDs in the headers, and show IDs and file names on pages."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 

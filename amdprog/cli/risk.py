@@ -41,13 +41,7 @@ def risk(
         Path | None,
         typer.Option(metavar="DIR", help="Also write a page for each patient, with their ID."),
     ] = None,
-    ids: Annotated[
-        bool,
-        typer.Option(
-            "--ids",
-            help="Give the patient IDs in the headers, and show IDs and file names on pages.",
-        ),
-    ] = False,
+    ids: options.IdsOnPagesOption = False,
     force: Annotated[
         bool,
         typer.Option("--force", help="For research: give a number where the model would decline."),
